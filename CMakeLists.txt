@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.25)
+project(tally VERSION 0.1.0 LANGUAGES CXX)
+
+option(TALLY_CUDA "Build the CUDA back end" OFF)
+option(TALLY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TALLY_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/tally_sources.cmake)
+
+# Designated initializers leave most fields at their defaults on purpose, and GCC takes every reference
+# returned from a call with a temporary argument for a dangling one.
+add_compile_options(
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-dangling-reference>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-fno-semantic-interposition>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${TALLY_WERROR}>>:-Werror>")
+
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# One shared library, so that plug-ins and the CUDA module see the same registries as the programs.
+add_library(tally SHARED)
+add_library(tally::tally ALIAS tally)
+target_include_directories(tally PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(tally PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+tally_add_sources(tally engine models)
+
+foreach(folder kernels/reference kernels/cpu datasets benchmarks)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+if(TALLY_CUDA)
+  add_subdirectory(kernels/cuda)
+endif()
+if(TALLY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,146 @@
+#include "engine/ops/loss.h"
+
+#include <algorithm>
+
+#include "engine/graph/device_traits.h"
+#include "engine/ops/indexing.h"
+#include "engine/ops/layout.h"
+#include "engine/ops/matmul.h"
+#include "engine/ops/pointwise.h"
+#include "engine/ops/reduce.h"
+
+namespace tally {
+namespace {
+
+constexpr double kSoftmaxFlops = 6;
+
+void require_targets(int64_t rows, const Tensor& labels, const Tensor& weights) {
+  require(labels.type() == TensorType{DType::i32, {rows}} && weights.type() == TensorType{DType::f32, {rows}},
+          "there must be one i32 label and one f32 weight a row");
+}
+
+Types infer_softmax(const Node& node) {
+  const Tensor& logits = node.inputs[0];
+  require(is_floating(logits.dtype()) && logits.rank() == 2 &&
+              node.as<CrossEntropyAttributes>().classes <= logits.dim(1),
+          "the logits must be a floating matrix with a column for each class");
+  require_targets(logits.dim(0), node.inputs[1], node.inputs[2]);
+  return {logits.type(), node.inputs[2].type()};
+}
+
+Tensors plain_softmax(int64_t classes, Tensor logits, Tensor labels, Tensor weights) {
+  const TensorType padding{logits.dtype(), {logits.dim(0), logits.dim(1) - classes}};
+  const bool padded = padding.shape[1] > 0;
+  if (padded) logits = split(logits, {classes, padding.shape[1]}, 1)[0];
+  const Tensor normalizer = log_sum_exp(logits, 1);
+  const Tensor gradient = cast(exp(logits - restore_axis(normalizer, 1)) * restore_axis(weights, 1) -
+                                   place_columns(weights, labels, classes, DType::f32),
+                               logits.dtype());
+  return {padded ? concat({gradient, zeros(logits.graph(), padding)}, 1) : gradient,
+          (normalizer - pick_columns(logits, labels)) * weights};
+}
+
+Types infer_linear(const Node& node) {
+  const Tensor& x = node.inputs[0];
+  const MatmulAttributes product{.transpose_b = true, .dtype = x.dtype()};
+  require_targets(matmul_dimensions(product, std::span(node.inputs).first(2)).rows, node.inputs[2],
+                  node.inputs[3]);
+  return {{DType::f32, {}}, x.type(), {DType::f32, node.inputs[1].shape()}};
+}
+
+/// d logits transposed times x, added to the chunks before.
+Tensor projection_gradient(Tensor logit_gradients, Tensor x, Tensor so_far) {
+  Tensors inputs{logit_gradients, x};
+  if (so_far) inputs.push_back(so_far);
+  return record(kMatmul, inputs, MatmulAttributes{.transpose_a = true, .dtype = DType::f32}).output();
+}
+
+Tensors plain_linear(const Node&, const Tensors& inputs) {
+  const Tensor& projection = inputs[1];
+  const Tensors softmax =
+      plain_softmax(projection.dim(0), linear(inputs[0], projection), inputs[2], inputs[3]);
+  return {sum(softmax[1]), matmul(softmax[0], projection), projection_gradient(softmax[0], inputs[0], {})};
+}
+
+/// Equal chunks where the rows allow it, so that they share their tuned kernels.
+std::vector<int64_t> chunk_lengths(int64_t rows, int64_t bytes_a_row, const DeviceTraits& traits) {
+  constexpr int64_t kRowMultiple = 16;
+  const int64_t length =
+      round_up(ceil_div(rows, ceil_div(rows * bytes_a_row, traits.logits_chunk_bytes)), kRowMultiple);
+  std::vector<int64_t> lengths;
+  for (int64_t left = rows; left > 0; left -= length) lengths.push_back(std::min(left, length));
+  return lengths;
+}
+
+Tensors chunked_linear(const Node&, const Tensors& inputs, const DeviceTraits& traits) {
+  Graph& graph = inputs[0].graph();
+  Tensor projection = inputs[1];
+  const int64_t classes = projection.dim(0);
+  const int64_t padding = round_up(classes, traits.matrix_row_multiple) - classes;
+  if (padding > 0)
+    projection = concat({projection, zeros(graph, {projection.dtype(), {padding, projection.dim(1)}})});
+
+  const auto lengths =
+      chunk_lengths(inputs[0].dim(0), projection.dim(0) * size_of(projection.dtype()), traits);
+  const Tensors x = split(inputs[0], lengths);
+  const Tensors labels = split(inputs[2], lengths);
+  const Tensors weights = split(inputs[3], lengths);
+  Tensors losses;
+  Tensors x_gradients;
+  Tensor gradient;
+  for (size_t chunk = 0; chunk < lengths.size(); ++chunk) {
+    const Node& softmax =
+        record(kSoftmaxCrossEntropy, {linear(x[chunk], projection), labels[chunk], weights[chunk]},
+               CrossEntropyAttributes{classes});
+    losses.push_back(softmax.output(1));
+    const Scope scope(graph, Phase::backward);
+    x_gradients.push_back(matmul(softmax.output(0), projection));
+    gradient = projection_gradient(softmax.output(0), x[chunk], gradient);
+  }
+  return {sum(concat(losses)), concat(x_gradients),
+          padding > 0 ? split(gradient, {classes, padding})[0] : gradient};
+}
+
+}  // namespace
+
+const Op kSoftmaxCrossEntropy{
+    .name = "softmax_cross_entropy",
+    .infer = infer_softmax,
+    .decompose =
+        [](const Node& node, const Tensors& inputs) {
+          return plain_softmax(node.as<CrossEntropyAttributes>().classes, inputs[0], inputs[1], inputs[2]);
+        },
+    .flops = [](const Node& node) { return kSoftmaxFlops * static_cast<double>(node.types[0].count()); },
+    .reusable_input = [](const Node&) { return std::optional(0); },
+    .input_range = [](const Node& node, int input) -> std::optional<ValueRange> {
+      if (input == 0) return ValueRange{-8, 8};
+      return ValueRange{0, input == 1 ? static_cast<double>(node.as<CrossEntropyAttributes>().classes) : 1};
+    },
+};
+
+const Op kLinearCrossEntropy{
+    .name = "linear_cross_entropy",
+    .infer = infer_linear,
+    .gradient =
+        [](const Node& node, const Tensors& gradients) {
+          return Tensors{node.output(1) * gradients[0], node.output(2) * gradients[0]};
+        },
+    .decompose = plain_linear,
+    .expand = chunked_linear,
+    .flops =
+        [](const Node& node) {
+          const auto logits = static_cast<double>(node.inputs[0].dim(0) * node.inputs[1].dim(0));
+          return logits * (6.0 * static_cast<double>(node.inputs[0].dim(1)) + kSoftmaxFlops);
+        },
+    .input_range = [](const Node& node, int input) -> std::optional<ValueRange> {
+      if (input < 2) return std::nullopt;
+      return ValueRange{0, input == 2 ? static_cast<double>(node.inputs[1].dim(0)) : 1};
+    },
+};
+
+Tensor linear_cross_entropy(Tensor x, Tensor projection, Tensor labels, Tensor weights) {
+  const Scope scope(x.graph(), Phase::loss);
+  return record_fused(kLinearCrossEntropy, {x, projection, labels, weights})[0];
+}
+
+}  // namespace tally

@@ -1,0 +1,52 @@
+#include "engine/passes/passes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/graph/rewrite.h"
+
+namespace tally {
+namespace {
+
+struct Pass {
+  const char* name;
+  Graph (*run)(const Graph&, const PassTarget&);
+};
+
+// Simplifying exposes the sums that merge, and merging exposes casts that fold into products.
+constexpr std::array kPipeline{
+    Pass{"simplify", simplify},
+    Pass{"merge_step_gradients", merge_step_gradients},
+    Pass{"simplify", simplify},
+    Pass{"merge_products", merge_products},
+    Pass{"recompute", recompute},
+    Pass{"lower", lower},
+    Pass{"fuse_lstm_steps", fuse_lstm_steps},
+    Pass{"pack_weights", pack_weights},
+    Pass{"fuse_pointwise", fuse_pointwise},
+    Pass{"order_for_memory", order_for_memory},
+};
+
+}  // namespace
+
+std::vector<std::string> optional_passes() {
+  std::vector<std::string> names;
+  for (const Pass& pass : kPipeline) {
+    if (pass.run != lower && std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
+  }
+  return names;
+}
+
+Graph run_passes(const Graph& graph, const PassTarget& target, const std::set<std::string>& switched_off) {
+  Graph result;
+  const Graph* current = &graph;
+  for (const Pass& pass : kPipeline) {
+    if (pass.run != lower && switched_off.contains(pass.name)) continue;
+    result = pass.run(*current, target);
+    verify(result);
+    current = &result;
+  }
+  return result;
+}
+
+}  // namespace tally

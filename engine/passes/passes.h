@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "engine/graph/device_traits.h"
+#include "engine/graph/graph.h"
+
+namespace tally {
+
+/// The device that a graph is being prepared for.
+struct PassTarget {
+  DeviceTraits traits;
+  std::function<bool(const Node&)> has_kernel;
+};
+
+/// Removes repeated work, needless casts and products with one.
+Graph simplify(const Graph& graph, const PassTarget& target);
+/// Turns the per-step weight gradients of an unrolled loop into one op on all steps.
+Graph merge_step_gradients(const Graph& graph, const PassTarget& target);
+/// Turns a sum of products into one product of several terms.
+Graph merge_products(const Graph& graph, const PassTarget& target);
+/// Computes a cheap forward result again in the backward pass when its inputs are kept anyway.
+Graph recompute(const Graph& graph, const PassTarget& target);
+/// Expands or decomposes ops until each has a kernel. The one pass that cannot be switched off.
+Graph lower(const Graph& graph, const PassTarget& target);
+/// Joins an LSTM cell, or its gradient, with the product before it.
+Graph fuse_lstm_steps(const Graph& graph, const PassTarget& target);
+/// Packs a weight once for all the small products that use it.
+Graph pack_weights(const Graph& graph, const PassTarget& target);
+Graph fuse_pointwise(const Graph& graph, const PassTarget& target);
+/// Delays constants and weight casts until they are needed.
+Graph order_for_memory(const Graph& graph, const PassTarget& target);
+
+/// The names of the passes that can be switched off.
+std::vector<std::string> optional_passes();
+
+/// Runs the passes in order, and verifies the graph after each.
+Graph run_passes(const Graph& graph, const PassTarget& target, const std::set<std::string>& switched_off);
+
+}  // namespace tally

@@ -1,0 +1,147 @@
+#include "engine/runtime/program.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/runtime/runtime.h"
+#include "engine/runtime/trial.h"
+#include "engine/runtime/variables.h"
+
+namespace tally {
+namespace {
+
+bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
+  const auto distance = reinterpret_cast<intptr_t>(b) - reinterpret_cast<intptr_t>(a);
+  return -b_bytes < distance && distance < a_bytes;
+}
+
+bool writes(const Node& node, const Operands& operands, const void* address, int64_t bytes) {
+  for (size_t output = 0; output < node.types.size(); ++output) {
+    if (overlap(operands.outputs[output], node.types[output].bytes(), address, bytes)) return true;
+  }
+  return node.op->updated_inputs != nullptr;
+}
+
+}  // namespace
+
+std::pair<const std::byte*, const TensorType&> Run::staged(const std::string& name) const {
+  const auto port = plan_->outputs.find(name);
+  require(port != plan_->outputs.end(), "the program has no output '{}'", name);
+  require(slot_->run == number_, "output '{}' is gone: later runs have taken its place", name);
+  slot_->done->wait();
+  return {slot_->staging.get() + plan_->input_bytes + port->second.staged_offset, port->second.type};
+}
+
+HostTensor Run::read(const std::string& name) const {
+  const auto [address, type] = staged(name);
+  HostTensor values(type);
+  std::memcpy(values.bytes.data(), address, values.bytes.size());
+  return values;
+}
+
+double Run::scalar(const std::string& name) const {
+  const auto [address, type] = staged(name);
+  require(type.dtype == DType::f32 && type.count() == 1, "output '{}' is {}, not one f32", name, type);
+  return *reinterpret_cast<const float*>(address);
+}
+
+Program::Program(Runtime& runtime, Plan plan, double model_flops)
+    : runtime_(runtime), plan_(std::move(plan)), model_flops_(model_flops) {
+  for (const PlannedLaunch& launch : plan_.launches) nodes_.push_back(launch.node);
+}
+
+double Program::executed_flops() const {
+  double flops = 0;
+  for (const Node* node : nodes_) flops += node->flops();
+  return flops;
+}
+
+void Program::choose_kernels() {
+  while (kernels_.size() < nodes_.size())
+    kernels_.push_back(&runtime_.tuner_.kernel_for(*nodes_[kernels_.size()]));
+}
+
+std::byte* Program::address(const Location& location) {
+  return (location.variable != nullptr ? address_of(runtime_.device(), *location.variable)
+                                       : runtime_.arena_.base()) +
+         location.offset;
+}
+
+std::vector<BoundLaunch> Program::bind() {
+  std::vector<BoundLaunch> bound;
+  for (size_t index = 0; index < nodes_.size(); ++index) {
+    const PlannedLaunch& launch = plan_.launches[index];
+    const Node& node = *launch.node;
+    Operands operands{.workspace = address(launch.workspace)};
+    for (const Location& output : launch.outputs) operands.outputs.push_back(address(output));
+    for (size_t input = 0; input < launch.inputs.size(); ++input) {
+      operands.inputs.push_back(address(launch.inputs[input]));
+      operands.settled.push_back(index > 0 &&
+                                 !writes(*nodes_[index - 1], bound.back().operands, operands.inputs.back(),
+                                         node.inputs[input].type().bytes()));
+    }
+    bound.push_back({kernels_[index]->launch, std::move(operands),
+                     fmt::format("{} {}", node.origin.layer, node.op->name)});
+  }
+  return bound;
+}
+
+void Program::prepare() {
+  choose_kernels();
+  runtime_.arena_.base();
+  if (arena_generation_ == runtime_.arena_.generation()) return;
+  replay_ = runtime_.device().capture(bind());
+  arena_generation_ = runtime_.arena_.generation();
+}
+
+Run Program::run(const HostTensors& inputs) {
+  prepare();
+  Device& device = runtime_.device();
+  Arena& arena = runtime_.arena_;
+  Arena::Slot& slot = arena.next_slot();
+  for (const auto& [name, port] : plan_.inputs) {
+    const auto given = inputs.find(name);
+    require(given != inputs.end(), "the program needs an input '{}'", name);
+    require(given->second.type == port.type, "input '{}' must be {}, not {}", name, port.type,
+            given->second.type);
+    std::memcpy(slot.staging.get() + port.staged_offset, given->second.bytes.data(),
+                given->second.bytes.size());
+  }
+
+  const bool debug = runtime_.options().debug_plan;
+  if (debug) device.fill(arena.base(), kPoison, plan_.arena_bytes);
+  if (plan_.input_bytes > 0) {
+    device.upload(arena.base() + plan_.input_offset, slot.staging.get(), slot.landing.get(),
+                  plan_.input_bytes);
+  }
+  if (runtime_.profile != nullptr) {
+    runtime_.profile->add_run(nodes_, kernels_, replay_->profile());
+  } else {
+    replay_->enqueue();
+  }
+  for (const auto& [name, port] : plan_.outputs) {
+    device.copy(slot.staging.get() + plan_.input_bytes + port.staged_offset, address(port.location),
+                port.type.bytes());
+  }
+  if (debug) require_guards_intact();
+  return {plan_, slot, arena.finish_run()};
+}
+
+void Program::require_guards_intact() {
+  std::vector<Block> blocks = plan_.blocks;
+  std::ranges::sort(blocks, {}, &Block::offset);
+  blocks.push_back({.offset = plan_.arena_bytes});
+  const Block* before = nullptr;
+  for (const Block& block : blocks) {
+    const int64_t gap = before != nullptr ? before->offset + before->bytes : 0;
+    if (gap < block.offset &&
+        !is_poisoned(runtime_.device(), runtime_.arena_.base() + gap, block.offset - gap)) {
+      const Block& nearest = before != nullptr ? *before : block;
+      fail("a kernel wrote outside its memory, next to that of {} in layer '{}'",
+           nodes_.at(nearest.first)->signature(), nearest.layer);
+    }
+    before = &block;
+  }
+}
+
+}  // namespace tally

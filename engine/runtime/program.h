@@ -1,0 +1,59 @@
+#pragma once
+
+#include "engine/core/host_tensor.h"
+#include "engine/runtime/arena.h"
+#include "engine/runtime/profile.h"
+
+namespace tally {
+
+class Runtime;
+
+/// A run that may still be under way. Its outputs can be read until the Runtime starts the run after next.
+class Run {
+ public:
+  /// Both wait for the run to end.
+  HostTensor read(const std::string& name) const;
+  double scalar(const std::string& name) const;
+
+ private:
+  friend class Program;
+  Run(const Plan& plan, Arena::Slot& slot, int64_t number) : plan_(&plan), slot_(&slot), number_(number) {}
+  std::pair<const std::byte*, const TensorType&> staged(const std::string& name) const;
+
+  const Plan* plan_;
+  Arena::Slot* slot_;
+  int64_t number_;
+};
+
+/// A planned graph, replayed as a flat list of launches. Runtime::compile makes them.
+class Program {
+ public:
+  Program(Runtime& runtime, Plan plan, double model_flops);
+
+  const Plan& plan() const { return plan_; }
+  /// Of the graph as the model recorded it, and as it runs.
+  double model_flops() const { return model_flops_; }
+  double executed_flops() const;
+
+  /// Chooses kernels, allocates and captures. The first run does this if nobody has.
+  void prepare();
+
+  /// Starts a run and returns without waiting for it. Entries that are not inputs are ignored.
+  Run run(const HostTensors& inputs = {});
+
+ private:
+  void choose_kernels();
+  std::byte* address(const Location& location);
+  std::vector<BoundLaunch> bind();
+  void require_guards_intact();
+
+  Runtime& runtime_;
+  Plan plan_;
+  double model_flops_;
+  std::vector<const Node*> nodes_;
+  std::vector<const Kernel*> kernels_;
+  std::unique_ptr<Replay> replay_;
+  int arena_generation_ = -1;
+};
+
+}  // namespace tally

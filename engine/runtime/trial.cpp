@@ -1,0 +1,150 @@
+#include "engine/runtime/trial.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "engine/core/random.h"
+#include "engine/core/stopwatch.h"
+#include "engine/graph/rewrite.h"
+
+namespace tally {
+namespace {
+
+constexpr int64_t kGuardBytes = kBlockAlignment;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+HostTensor sample(const TensorType& type, std::optional<ValueRange> range, Random random) {
+  // Integers without a range are flags: mostly set, as masks are.
+  const bool flags = !range && !is_floating(type.dtype);
+  const auto [low, high] = range.value_or(ValueRange{-1, 1});
+  std::vector<double> values(type.count());
+  for (size_t at = 0; at < values.size(); ++at) {
+    const double uniform = random.uniform(at);
+    values[at] = flags ? static_cast<double>(uniform > 0.2) : low + (high - low) * uniform;
+  }
+  return {type, values};
+}
+
+}  // namespace
+
+bool is_poisoned(Device& device, const std::byte* address, int64_t bytes) {
+  std::vector<uint8_t> copy(bytes);
+  device.copy(copy.data(), address, bytes);
+  device.synchronize();
+  return std::ranges::count(copy, kPoison) == bytes;
+}
+
+std::vector<HostTensor> sample_inputs(const Node& node, uint64_t seed) {
+  std::vector<HostTensor> inputs;
+  inputs.reserve(node.inputs.size());
+  for (int input = 0; input < std::ssize(node.inputs); ++input) {
+    const auto range = node.op->input_range != nullptr ? node.op->input_range(node, input) : std::nullopt;
+    inputs.push_back(sample(node.inputs[input].type(), range, Random(seed).fork(input)));
+  }
+  return inputs;
+}
+
+double relative_error(std::span<const double> actual, std::span<const double> expected) {
+  if (actual.size() != expected.size()) return kInfinity;
+  double difference = 0;
+  double magnitude = std::numeric_limits<double>::min();
+  for (size_t at = 0; at < actual.size(); ++at) {
+    if (std::isnan(actual[at] - expected[at])) return kInfinity;
+    difference = std::max(difference, std::abs(actual[at] - expected[at]));
+    magnitude = std::max(magnitude, std::abs(expected[at]));
+  }
+  return difference / magnitude;
+}
+
+double error_tolerance(const Node& node, Precision precision) {
+  // Three roundings of bf16's 8 bits or tf32's 11; for fp32, a long sum's worth of its 24.
+  const bool narrow = std::ranges::count(node.inputs, DType::bf16, &Tensor::dtype) > 0 ||
+                      std::ranges::count(node.types, DType::bf16, &TensorType::dtype) > 0;
+  if (narrow) return 3 * 0x1p-8;
+  return precision == Precision::tf32 ? 3 * 0x1p-11 : 1e-5;
+}
+
+Trial::Trial(const Node& node, const KernelContext& context, uint64_t seed)
+    : node_(node), device_(context.device), inputs_(sample_inputs(node, seed)) {
+  for (const Tensor& input : node.inputs) operands_.inputs.push_back(allocate_guarded(input.type().bytes()));
+  for (const TensorType& type : node.types) operands_.outputs.push_back(allocate_guarded(type.bytes()));
+  int64_t workspace = 0;
+  for (const Variant* variant : variants_for(node, context)) {
+    workspace = std::max(workspace, variant->workspace_bytes(node, context));
+  }
+  operands_.workspace = allocate_guarded(workspace);
+  // As in a step, where weights are ready early and the rest may be fresh from the launch before.
+  const std::vector<bool> independent = find_input_independent(*node.graph);
+  for (const Tensor& input : node.inputs) operands_.settled.push_back(independent[input.node().id]);
+  upload_inputs();
+}
+
+std::byte* Trial::allocate_guarded(int64_t bytes) {
+  Buffer buffer =
+      device_.allocator().allocate({bytes + 2 * kGuardBytes, Space::device, Category::workspace, "trial"});
+  device_.fill(buffer.get(), kPoison, bytes + 2 * kGuardBytes);
+  return buffers_.emplace_back(std::move(buffer), bytes).first.get() + kGuardBytes;
+}
+
+void Trial::upload_inputs() {
+  for (size_t input = 0; input < inputs_.size(); ++input) {
+    device_.copy(operands_.inputs[input], inputs_[input].bytes.data(), inputs_[input].type.bytes());
+  }
+  device_.synchronize();
+}
+
+std::vector<HostTensor> Trial::run(const Launch& launch, bool in_place) {
+  for (const auto& [buffer, bytes] : buffers_) device_.fill(buffer.get(), kPoison, bytes + 2 * kGuardBytes);
+  upload_inputs();
+  Operands operands = operands_;
+  if (in_place) operands.outputs[0] = operands.inputs.at(node_.op->reusable_input(node_).value_or(-1));
+  launch(operands);
+
+  std::vector<HostTensor> results;
+  const auto download = [&](const void* address, const TensorType& type) {
+    device_.copy(results.emplace_back(type).bytes.data(), address, type.bytes());
+    device_.synchronize();
+  };
+  for (size_t output = 0; output < node_.types.size(); ++output)
+    download(operands.outputs[output], node_.types[output]);
+  if (node_.op->updated_inputs != nullptr) {
+    for (const int input : node_.op->updated_inputs(node_))
+      download(operands.inputs[input], inputs_[input].type);
+  }
+  for (const auto& [buffer, bytes] : buffers_) {
+    require(is_poisoned(device_, buffer.get(), kGuardBytes) &&
+                is_poisoned(device_, buffer.get() + kGuardBytes + bytes, kGuardBytes),
+            "the kernel wrote outside its tensors");
+  }
+  return results;
+}
+
+std::unique_ptr<Replay> Trial::capture(const Launch& launch, int repeats) {
+  return device_.capture(std::vector(repeats, BoundLaunch{launch, operands_, std::string(node_.op->name)}));
+}
+
+double Trial::time(const Launch& launch, double give_up_seconds) {
+  constexpr double kRoundSeconds = 1e-3;
+  constexpr int kMostRepeats = 50;
+  constexpr double kBudgetSeconds = 0.05;
+  constexpr int kMostRounds = 5;
+  const auto seconds_of = [&](Replay& replay) {
+    const Stopwatch watch;
+    replay.enqueue();
+    device_.synchronize();
+    return watch.seconds();
+  };
+
+  double best = seconds_of(*capture(launch, 1));
+  if (best > kRoundSeconds && best > give_up_seconds) return best;
+  const int repeats = std::clamp(static_cast<int>(kRoundSeconds / best), 1, kMostRepeats);
+  const std::unique_ptr<Replay> replay = capture(launch, repeats);
+  const Stopwatch spent;
+  for (int round = 0; round < kMostRounds && spent.seconds() < kBudgetSeconds; ++round) {
+    best = std::min(best, seconds_of(*replay) / repeats);
+  }
+  return best;
+}
+
+}  // namespace tally

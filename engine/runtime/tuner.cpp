@@ -1,0 +1,133 @@
+#include "engine/runtime/tuner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <limits>
+#include <set>
+#include <sstream>
+
+#include "engine/core/files.h"
+#include "engine/core/random.h"
+#include "engine/runtime/trial.h"
+
+namespace tally {
+namespace {
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+void require_known(const std::string& op, const std::string& name, const std::string& backend) {
+  std::set<std::string> ops;
+  std::set<std::string> names;
+  for (const Variant& variant : all_variants()) {
+    if (variant.backend != backend) continue;
+    ops.emplace(variant.op->name);
+    if (variant.op->name == op) names.insert(variant.name);
+  }
+  if (!ops.contains(op)) fail_unknown("op", op, {ops.begin(), ops.end()});
+  if (!names.contains(name)) fail_unknown(op + " variant", name, {names.begin(), names.end()});
+}
+
+/// Throws unless two kernels' results differ by no more than both their roundings.
+void require_agreement(const std::vector<HostTensor>& actual, const std::vector<HostTensor>& expected,
+                       double tolerance) {
+  for (size_t output = 0; output < actual.size(); ++output) {
+    const double error = relative_error(actual[output].values(), expected[output].values());
+    require(error <= 2 * tolerance, "output {} is off by {:.2g}", output, error);
+  }
+}
+
+}  // namespace
+
+Tuner::Tuner(Device& device, Precision precision, TuningOptions options)
+    : context_{device, precision},
+      options_(std::move(options)),
+      cache_file_(cache_directory() /
+                  fmt::format("timings-{:016x}.txt", stable_hash(device.info().fingerprint()))) {
+  for (const auto& [op, name] : options_.pinned) require_known(op, name, device.info().backend);
+  // A damaged line only means that its kernel is timed again.
+  std::ifstream cache(cache_file_);
+  for (std::string line; std::getline(cache, line);) {
+    uint64_t key = 0;
+    double seconds = 0;
+    char end = 0;
+    if (std::istringstream(line) >> key >> seconds >> end && end == ';' && seconds > 0)
+      seconds_[key] = seconds;
+  }
+}
+
+const Kernel& Tuner::kernel_for(const Node& node) {
+  std::string signature = node.signature();
+  if (const auto known = kernels_.find(signature); known != kernels_.end()) return known->second;
+  const std::vector<const Variant*> variants = candidates(node);
+  const bool no_choice = options_.deterministic ||
+                         (variants.size() == 1 && variants[0]->configuration_count(node, context_) == 1);
+  Kernel kernel = no_choice ? prepare(node, variants.back(), 0) : fastest(node, variants);
+  return kernels_.emplace(std::move(signature), std::move(kernel)).first->second;
+}
+
+std::vector<const Variant*> Tuner::candidates(const Node& node) const {
+  std::vector<const Variant*> variants = variants_for(node, context_);
+  if (options_.deterministic)
+    std::erase_if(variants, [](const Variant* variant) { return !variant->deterministic; });
+  require(!variants.empty(), "{} has no kernel for {}", context_.device.info().name, node.signature());
+  if (const auto pin = options_.pinned.find(std::string(node.op->name)); pin != options_.pinned.end()) {
+    const auto pinned = std::ranges::find(variants, pin->second, &Variant::name);
+    if (pinned != variants.end()) return {*pinned};
+  }
+  return variants;
+}
+
+Kernel Tuner::prepare(const Node& node, const Variant* variant, int configuration) const {
+  return {variant, configuration,
+          variant->prepare(node, {context_.device, context_.precision, configuration})};
+}
+
+Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& variants) {
+  std::optional<Trial> trial;
+  std::vector<HostTensor> expected;
+  Kernel best{};
+  double best_seconds = kNever;
+
+  const auto measure = [&](const Variant* variant, int configuration) {
+    if (!trial) {
+      trial.emplace(node, context_);
+      expected = trial->run(prepare(node, variants_for(node, context_).front(), 0).launch);
+    }
+    try {
+      const Launch launch = prepare(node, variant, configuration).launch;
+      require_agreement(trial->run(launch), expected, error_tolerance(node, context_.precision));
+      return trial->time(launch, 2 * best_seconds);
+    } catch (const Error& error) {
+      fmt::print(stderr, "Leaving out kernel '{}' for {}: {}\n", variant->name, node.signature(),
+                 error.what());
+      return kNever;
+    }
+  };
+
+  for (const Variant* variant : variants) {
+    const int configurations = variant->configuration_count(node, context_);
+    for (int configuration = 0; configuration < configurations; ++configuration) {
+      const uint64_t key = stable_hash(fmt::format("{} {} {} {} {}", node.signature(), context_.precision,
+                                                   variant->name, configuration, variant->source_hash));
+      if (!seconds_.contains(key)) remember(key, measure(variant, configuration));
+      if (seconds_[key] < best_seconds) {
+        best_seconds = seconds_[key];
+        best = {variant, configuration, {}};
+      }
+    }
+  }
+  require(best.variant != nullptr, "no kernel gave the right result for {}", node.signature());
+  return prepare(node, best.variant, best.configuration);
+}
+
+void Tuner::remember(uint64_t key, double seconds) {
+  seconds_[key] = seconds;
+  // A wrong kernel is not cached, so that each run reports it. One short append is safe beside other runs.
+  if (std::isinf(seconds)) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(cache_file_.parent_path(), ignored);
+  std::ofstream(cache_file_, std::ios::app) << fmt::format("{} {:.4e} ;\n", key, seconds);
+}
+
+}  // namespace tally

@@ -1,0 +1,18 @@
+# Everything needed to build, test and benchmark Tally on the CPU. scripts/setup installs it into .deps/.
+channels:
+  - conda-forge
+dependencies:
+  - gxx=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - onednn=3.13.*=omp*
+  - libhwy=1.4
+  - eigen=5.0
+  - zlib=1.3
+  - cli11=2.7
+  - fmt=12.2
+  - nlohmann_json=3.12
+  - gtest=1.18
+  - benchmark=1.9

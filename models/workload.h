@@ -1,0 +1,78 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "datasets/batch.h"
+#include "engine/nn/parameters.h"
+#include "engine/runtime/runtime.h"
+#include "models/settings.h"
+
+namespace tally {
+
+struct WorkloadOptions {
+  int64_t batch_size = 1;
+  /// Synthetic data when unset.
+  std::optional<std::filesystem::path> data;
+  uint64_t seed = 0;
+  Settings settings;
+};
+
+enum class Split : uint8_t { valid, test };
+
+/// Figures by name, such as "bleu" and "perplexity".
+using Quality = std::map<std::string, double>;
+
+/// A model with its data, loss and optimizer. Making one reads the data and plans the training Programs,
+/// but allocates nothing on the device.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  virtual ParameterStore& parameters() = 0;
+  /// Every Program that a training step may run: one for each bucket of lengths, say.
+  virtual std::vector<Program*> training_programs() = 0;
+
+  /// The next training batch, from a background thread. Epochs follow each other without end.
+  virtual Batch next_batch() = 0;
+  virtual int64_t steps_per_epoch() const = 0;
+
+  struct Step {
+    /// Has the output "loss".
+    Run run;
+    const Program* program;
+  };
+  /// Starts one update, and returns without waiting for it.
+  virtual Step train(const Batch& batch) = 0;
+
+  /// Records the training loss for batches of this one's shapes, for comparisons with other frameworks.
+  virtual Tensor record_loss(Graph& graph, const Batch& batch) = 0;
+
+  /// Scores a held-out split, and writes the model's outputs for it to `outputs` if given.
+  virtual Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) = 0;
+
+  /// Facts about the data for the user, such as how many samples were dropped and why.
+  virtual std::vector<std::string> data_notes() const { return {}; }
+};
+
+struct Model {
+  std::string name, summary;
+  /// Of Batch::units, such as "sentences".
+  std::string unit;
+  int64_t cpu_batch_size, gpu_batch_size;
+  /// The entry of Quality that `--target` refers to; higher is better.
+  std::string target_metric;
+  Settings settings;
+  std::unique_ptr<Workload> (*make)(Runtime& runtime, const WorkloadOptions& options);
+};
+
+/// A static one of these, in the model's own file, makes it known.
+struct RegisterModel {
+  explicit RegisterModel(Model model);
+};
+
+const std::vector<Model>& all_models();
+/// Throws a UsageError with the nearest name.
+const Model& find_model(const std::string& name);
+
+}  // namespace tally

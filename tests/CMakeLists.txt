@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_executable(tally_tests)
+tally_add_sources(tally_tests .)
+target_link_libraries(tally_tests PRIVATE tally nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+# Test bodies gain nothing from optimisation, and compile twice as fast without it.
+target_compile_options(tally_tests PRIVATE -O0)
+gtest_discover_tests(tally_tests DISCOVERY_MODE PRE_TEST
+                     PROPERTIES ENVIRONMENT TALLY_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
