@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/runtime/runtime.h"
+
+namespace tally {
+
+enum class Framework : uint8_t { tally, pytorch };
+
+/// What a run is asked to do. What is unset, the run chooses.
+struct Configuration {
+  std::string model;
+  /// Each is "KEY=VALUE".
+  std::vector<std::string> settings;
+  std::optional<int64_t> batch_size;
+  /// In place of `batch_size`: the largest that fits the memory limit.
+  bool largest_batch = false;
+  std::optional<int64_t> memory_limit;
+
+  std::string device = "auto";
+  /// 0: as many as the process may use.
+  int threads = 0;
+  RuntimeOptions runtime;
+  Framework framework = Framework::tally;
+
+  /// Synthetic when unset.
+  std::optional<std::filesystem::path> data;
+  std::optional<std::filesystem::path> weights;
+  uint64_t seed = 0;
+
+  /// Timed steps, and untimed ones before them.
+  std::optional<int64_t> steps, warmup;
+};
+
+}  // namespace tally

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "benchmarks/harness/statistics.h"
+#include "engine/memory/ledger.h"
+#include "engine/runtime/device.h"
+
+// What a run found, in seconds and bytes. What is unknown is unset. docs/figures.md explains each figure.
+
+namespace tally {
+
+class Session;
+
+enum class Status : uint8_t { ok, diverged, out_of_memory, error };
+std::string_view format_as(Status status);
+
+using NamedTexts = std::vector<std::pair<std::string, std::string>>;
+using NamedNumbers = std::vector<std::pair<std::string, double>>;
+
+/// A Configuration with every choice made.
+struct ResolvedConfiguration {
+  std::string model, framework, device, precision;
+  std::optional<int64_t> batch_size, memory_limit;
+  std::optional<int> threads;
+  /// "synthetic", or the path.
+  std::string data;
+  std::optional<std::string> weights;
+  uint64_t seed = 0;
+  NamedTexts settings, pinned_kernels;
+  bool optimize = true, deterministic = false, debug_plan = false;
+  std::vector<std::string> passes_off;
+};
+
+/// The most that the device was seen to do, in FLOP/s and bytes/s.
+struct Ceilings {
+  std::optional<double> matmul_flops, arithmetic_flops, copy_bytes;
+
+  /// The higher of the two.
+  std::optional<double> flops() const { return std::max(matmul_flops, arithmetic_flops); }
+};
+
+struct Machine {
+  std::string hardware;
+  NamedTexts libraries;
+  Ceilings ceilings;
+};
+
+struct Timing {
+  int64_t steps = 0, warmup_steps = 0;
+  /// In Result::unit a second.
+  Estimate throughput;
+  std::optional<double> tokens_per_second;
+  double mean_seconds = 0, median_seconds = 0, p10_seconds = 0, p90_seconds = 0;
+};
+
+/// `steps` must not be empty.
+Timing summarize_steps(std::span<const TimedStep> steps, int64_t warmup_steps);
+
+struct MemoryUse {
+  /// Live tensors at their peak.
+  std::optional<int64_t> peak_bytes;
+  /// What the allocator holds; then the process's peak, and what it held before any tensor.
+  std::optional<int64_t> reserved_bytes, process_peak_bytes, idle_bytes;
+  /// Who holds the peak.
+  std::optional<MemoryLedger> ledger;
+
+  /// The process's peak less what is reserved.
+  std::optional<int64_t> untracked_bytes() const;
+};
+
+/// Each figure is for one step.
+struct KernelUse {
+  std::string op, variant, layer;
+  double calls = 0, seconds = 0, flops = 0, bytes = 0;
+};
+
+struct Utilization {
+  std::optional<double> compute, flops, cpu;
+};
+
+struct Power {
+  std::optional<double> clock_hertz, memory_clock_hertz, watts, joules_per_step;
+  std::vector<std::string> throttle_reasons;
+};
+
+/// The outcome of `train`.
+struct Training {
+  struct Epoch {
+    double loss, seconds;
+    std::map<std::string, double> valid;
+  };
+  std::vector<Epoch> epochs;
+  /// Counted from 1; 0 before any has ended.
+  int best_epoch = 0;
+  std::string metric;
+  std::optional<double> target;
+  bool reached_target = false;
+  std::map<std::string, double> test;
+};
+
+struct Result {
+  Status status = Status::ok;
+  /// Why the status is not ok.
+  std::string message;
+  ResolvedConfiguration config;
+  Machine machine;
+  std::optional<int64_t> parameters;
+  /// What throughput counts, such as "sentences".
+  std::string unit;
+
+  std::optional<Timing> timing;
+  /// From the start of the process to the end of the first step.
+  std::optional<double> first_step_seconds;
+  std::optional<double> first_loss, last_loss;
+  std::optional<double> model_flops, executed_flops;
+  /// Seconds a step, in order: data, forward, loss, backward, communication, update, other. Or empty.
+  NamedNumbers phases;
+  Utilization utilization;
+  MemoryUse memory;
+  std::vector<KernelUse> kernels;
+  Power power;
+  std::optional<Training> training;
+
+  /// Facts about the data or the method, and reasons to doubt a figure.
+  std::vector<std::string> notes, warnings;
+};
+
+/// What is known without running and holds for any framework: configuration, machine, parameters, unit
+/// and notes on the data.
+Result describe(const Session& session);
+
+}  // namespace tally

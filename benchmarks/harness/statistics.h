@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace tally {
+
+/// One timed step: from the end of the step before to its own end, and the real work done in it.
+struct TimedStep {
+  double seconds = 0;
+  double units = 0, tokens = 0;
+};
+
+struct Interval {
+  double low, high;
+};
+
+struct Estimate {
+  double value = 0;
+  /// At 95%. Unset when there are too few steps to tell.
+  std::optional<Interval> interval;
+};
+
+/// Interpolates linearly between order statistics. `values` must not be empty.
+double quantile(std::vector<double> values, double fraction);
+
+/// Total units over total seconds. The interval allows for steps that resemble their neighbours.
+Estimate estimate_throughput(std::span<const TimedStep> steps);
+
+}  // namespace tally
