@@ -35,6 +35,8 @@ class Program {
   double model_flops() const { return model_flops_; }
   double executed_flops() const;
 
+  /// Tunes. Doing so for all Programs before any is prepared keeps trials from adding to their memory.
+  void choose_kernels();
   /// Chooses kernels, allocates and captures. The first run does this if nobody has.
   void prepare();
 
@@ -42,7 +44,6 @@ class Program {
   Run run(const HostTensors& inputs = {});
 
  private:
-  void choose_kernels();
   std::byte* address(const Location& location);
   std::vector<BoundLaunch> bind();
   void require_guards_intact();
