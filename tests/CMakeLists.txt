@@ -4,6 +4,12 @@ include(GoogleTest)
 add_executable(tally_tests)
 tally_add_sources(tally_tests .)
 target_link_libraries(tally_tests PRIVATE tally nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+if(TARGET tally_harness)
+  target_link_libraries(tally_tests PRIVATE tally_harness)
+endif()
+if(TARGET bench_train)
+  add_dependencies(tally_tests bench_train)
+endif()
 # Test bodies gain nothing from optimisation, and compile twice as fast without it.
 target_compile_options(tally_tests PRIVATE -O0)
 gtest_discover_tests(tally_tests DISCOVERY_MODE PRE_TEST
