@@ -1,0 +1,29 @@
+#pragma once
+
+#include "benchmarks/harness/configuration.h"
+#include "benchmarks/harness/result.h"
+
+// Both open the configuration's device themselves, and hand the engine's starting weights and batches to
+// benchmarks/baselines/. docs/baseline.md has the method.
+
+namespace tally {
+
+/// Times the workload in each of PyTorch's modes, and gives the fastest. The notes cover every mode.
+Result benchmark_in_pytorch(const Configuration& configuration);
+
+/// How far one quantity lies from PyTorch's float64 result, in Euclidean norms. NaN stands for not finite.
+struct Agreement {
+  /// "loss", "gradient of NAME" or "loss over the updates".
+  std::string quantity;
+  /// Of the float64 result.
+  double norm;
+  /// The engine's distance, PyTorch's own at the same precision, and the most that the engine's may be.
+  double error, pytorch_error, allowed;
+
+  bool matches() const { return error <= allowed; }
+};
+
+/// The loss and every gradient on batches of mixed lengths, and the loss over 20 updates.
+std::vector<Agreement> compare_with_pytorch(const Configuration& configuration);
+
+}  // namespace tally
