@@ -9,6 +9,8 @@
 
 namespace tally {
 
+inline constexpr int64_t kLargestBatchSize = int64_t{1} << 20;
+
 enum class Framework : uint8_t { tally, pytorch };
 
 /// What a run is asked to do. What is unset, the run chooses.

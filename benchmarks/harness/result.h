@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "benchmarks/harness/configuration.h"
 #include "benchmarks/harness/statistics.h"
 #include "engine/memory/ledger.h"
 #include "engine/runtime/device.h"
@@ -129,8 +130,20 @@ struct Result {
   std::vector<std::string> notes, warnings;
 };
 
+/// The kernel's rate as a share of the most that the ceilings allow for its FLOPs and bytes.
+std::optional<double> roofline_share(const KernelUse& kernel, const Ceilings& ceilings);
+
+/// What is known of a run that failed before it had a Session.
+Result describe(const Configuration& configuration);
+
 /// What is known without running and holds for any framework: configuration, machine, parameters, unit
 /// and notes on the data.
 Result describe(const Session& session);
+
+/// The planned memory of the training Program whose peak is highest.
+MemoryUse planned_memory(const Session& session);
+
+/// The same with what the allocator and the process have really held.
+MemoryUse measured_memory(const Session& session);
 
 }  // namespace tally

@@ -21,7 +21,7 @@ class Session {
 
   /// What the allocator will hold on the device, whichever training Program runs.
   int64_t bytes_to_reserve() const;
-  /// As configured, else what the device had free.
+  /// As configured, else nine tenths of what the device had free.
   int64_t memory_limit() const { return memory_limit_; }
   bool fits() const { return bytes_to_reserve() <= memory_limit_; }
   /// The largest batch size that fits the limit; 0 if none does. Plans, and allocates nothing.
@@ -29,17 +29,21 @@ class Session {
 
   /// Tunes, allocates and captures every training Program, and loads the starting weights.
   void prepare();
+  /// Whether `prepare` had to time kernels, which takes time and memory that later runs do not.
+  bool tuned() const { return tuned_; }
 
  private:
-  void plan();
-
   Device& device_;
   Configuration configuration_;
   const Model& model_;
   WorkloadOptions options_;
   int64_t memory_limit_;
+  bool tuned_ = false;
   std::unique_ptr<Runtime> runtime_;
   std::unique_ptr<Workload> workload_;
 };
+
+/// The largest size whose `bytes_for`, which must not fall as sizes grow, is within the limit; 0 if none is.
+int64_t largest_size_within(int64_t limit, const std::function<int64_t(int64_t)>& bytes_for);
 
 }  // namespace tally

@@ -25,6 +25,8 @@ struct Estimate {
 /// Interpolates linearly between order statistics. `values` must not be empty.
 double quantile(std::vector<double> values, double fraction);
 
+TimedStep sum_steps(std::span<const TimedStep> steps);
+
 /// Total units over total seconds. The interval allows for steps that resemble their neighbours.
 Estimate estimate_throughput(std::span<const TimedStep> steps);
 

@@ -1,0 +1,79 @@
+// The commands that end in a Result.
+
+#include "benchmarks/bench_train/commands.h"
+#include "benchmarks/harness/benchmark.h"
+#include "benchmarks/harness/ceilings.h"
+#include "benchmarks/harness/outcome.h"
+#include "benchmarks/harness/output_file.h"
+#include "benchmarks/harness/result_json.h"
+#include "benchmarks/harness/result_screen.h"
+#include "benchmarks/harness/session.h"
+#include "engine/runtime/backends.h"
+
+namespace tally {
+namespace {
+
+void require_usable_target(const std::filesystem::path& json, const Configuration& configuration) {
+  for (const auto& input : {configuration.data, configuration.weights}) {
+    std::error_code ignored;
+    require<UsageError>(!input || !std::filesystem::equivalent(*input, json, ignored),
+                        "--json would overwrite the input {}", json.string());
+  }
+  require_writable(json);
+}
+
+/// Refuses wrong usage first, then reports whatever comes of the work, a failure too.
+int report(const Configuration& configuration, const JsonTarget& json,
+           const std::function<Result(Device&)>& work) {
+  require<UsageError>(!configuration.model.empty(), "name a model, as in --model {}; see also --help",
+                      all_models().at(0).name);
+  find_model(configuration.model);
+  const bool json_alone = json == "-";
+  if (json && !json_alone) require_usable_target(*json, configuration);
+
+  Result result = describe(configuration);
+  record_failures(result, [&] { result = work(*open_device(configuration.device, configuration.threads)); });
+
+  fmt::print(json_alone ? stderr : stdout, "{}", format_screen(result));
+  if (json_alone) {
+    fmt::print("{}", format_json(result));
+  } else if (json) {
+    write_text(*json, format_json(result));
+  }
+  require(result.status == Status::ok, "{}", result.message);
+  return 0;
+}
+
+Result benchmark_in_framework(Device& device, const Configuration& configuration) {
+  Session session(device, configuration);
+  require(configuration.framework == Framework::tally, "this build has no PyTorch baseline");
+  return benchmark_steps(session);
+}
+
+}  // namespace
+
+int benchmark_command(const Configuration& configuration, const JsonTarget& json) {
+  return report(configuration, json, [&](Device& device) {
+    Result result = benchmark_in_framework(device, configuration);
+    // Last, when the model's memory has been read and given back.
+    if (result.status == Status::ok)
+      add_ceilings(result, ceilings_of(device, configuration.runtime.precision));
+    return result;
+  });
+}
+
+int plan_command(const Configuration& configuration, const JsonTarget& json) {
+  return report(configuration, json,
+                [&](Device& device) { return forecast(Session(device, configuration)); });
+}
+
+int train_command(const Configuration& configuration, const TrainingOptions& training,
+                  const JsonTarget& json) {
+  return report(configuration, json, [&](Device& device) {
+    require_usable_folder(training);
+    Session session(device, configuration);
+    return train(session, training);
+  });
+}
+
+}  // namespace tally

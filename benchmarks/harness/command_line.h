@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tally {
+
+struct Option {
+  std::string name;
+  /// What help shows for the value. Empty for a flag.
+  std::string value;
+  std::string help;
+  /// Called for each use of the option, in order. Throws a UsageError for a wrong value.
+  std::function<void(const std::string&)> take;
+};
+
+struct Command {
+  std::string name, help;
+  std::vector<Option> options;
+  /// Gives the exit status.
+  std::function<int()> run;
+};
+
+/// Runs the command that the arguments name, or `program` itself if they name none. Answers --help and
+/// --version. Prints any error, and gives the exit status: 2 for wrong usage, 1 for a failure.
+int run_command_line(const Command& program, const std::vector<Command>& commands,
+                     std::vector<std::string> arguments);
+
+}  // namespace tally

@@ -1,0 +1,164 @@
+#include "benchmarks/harness/result_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "benchmarks/harness/version.h"
+
+namespace tally {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <class Whole, class Member>
+Json or_null(const std::optional<Whole>& whole, Member Whole::* member) {
+  return whole ? Json((*whole).*member) : Json();
+}
+
+template <class Pairs>
+Json object_of(const Pairs& pairs) {
+  Json object = Json::object();
+  for (const auto& [name, value] : pairs) object[name] = value;
+  return object;
+}
+
+Json config_json(const ResolvedConfiguration& config) {
+  return {{"model", config.model},
+          {"device", config.device},
+          {"precision", config.precision},
+          {"batch_size", or_null(config.batch_size)},
+          {"ranks", 1},
+          {"threads", or_null(config.threads)},
+          {"data", config.data},
+          {"seed", config.seed},
+          {"set", object_of(config.settings)},
+          {"framework", config.framework},
+          {"weights", or_null(config.weights)},
+          {"memory_limit", or_null(config.memory_limit)},
+          {"optimize", config.optimize ? "all" : "none"},
+          {"passes_off", config.passes_off},
+          {"kernel", object_of(config.pinned_kernels)},
+          {"deterministic", config.deterministic},
+          {"debug_plan", config.debug_plan}};
+}
+
+Json machine_json(const Machine& machine) {
+  return {{"hardware", machine.hardware.empty() ? Json() : Json(machine.hardware)},
+          {"libraries", object_of(machine.libraries)},
+          {"version", kVersion},
+          {"commit", kCommit.empty() ? Json() : Json(kCommit)},
+          {"ceilings",
+           {{"flops_per_second", or_null(machine.ceilings.flops())},
+            {"matmul_flops_per_second", or_null(machine.ceilings.matmul_flops)},
+            {"arithmetic_flops_per_second", or_null(machine.ceilings.arithmetic_flops)},
+            {"bytes_per_second", or_null(machine.ceilings.copy_bytes)}}}};
+}
+
+Json throughput_json(const Timing& timing, const std::string& unit) {
+  return {{"value", timing.throughput.value},
+          {"unit", unit + "/s"},
+          {"low", or_null(timing.throughput.interval, &Interval::low)},
+          {"high", or_null(timing.throughput.interval, &Interval::high)},
+          {"tokens_per_second", or_null(timing.tokens_per_second)}};
+}
+
+Json step_seconds_json(const Timing& timing) {
+  return {{"median", timing.median_seconds},
+          {"p10", timing.p10_seconds},
+          {"p90", timing.p90_seconds},
+          {"mean", timing.mean_seconds}};
+}
+
+Json memory_json(const MemoryUse& memory) {
+  Json json{{"peak_bytes", or_null(memory.peak_bytes)},
+            {"at_peak", nullptr},
+            {"reserved_bytes", or_null(memory.reserved_bytes)},
+            {"untracked_bytes", or_null(memory.untracked_bytes())},
+            {"process_peak_bytes", or_null(memory.process_peak_bytes)},
+            {"idle_bytes", or_null(memory.idle_bytes)},
+            {"by_layer", nullptr},
+            {"timeline", nullptr}};
+  if (!memory.ledger) return json;
+  json["by_layer"] = object_of(memory.ledger->at_peak_by_layer);
+  for (size_t category = 0; category < kCategoryCount; ++category) {
+    const std::string name(format_as(static_cast<Category>(category)));
+    json["at_peak"][name] = memory.ledger->at_peak.at(category);
+    Json& series = json["timeline"][name];
+    for (const BytesByCategory& bytes : memory.ledger->timeline) series.push_back(bytes.at(category));
+  }
+  return json;
+}
+
+Json kernels_json(const Result& result) {
+  Json kernels;
+  for (const KernelUse& kernel : result.kernels) {
+    kernels.push_back({{"op", kernel.op},
+                       {"variant", kernel.variant},
+                       {"layer", kernel.layer},
+                       {"calls", kernel.calls},
+                       {"seconds", kernel.seconds},
+                       {"flops", kernel.flops},
+                       {"bytes", kernel.bytes},
+                       {"roofline", or_null(roofline_share(kernel, result.machine.ceilings))}});
+  }
+  return kernels;
+}
+
+Json power_json(const Power& power) {
+  return {{"clock_hertz", or_null(power.clock_hertz)},
+          {"memory_clock_hertz", or_null(power.memory_clock_hertz)},
+          {"throttle_reasons", power.clock_hertz ? Json(power.throttle_reasons) : Json()},
+          {"watts", or_null(power.watts)},
+          {"joules_per_step", or_null(power.joules_per_step)}};
+}
+
+Json training_json(const Training& training) {
+  Json epochs = Json::array();
+  for (const Training::Epoch& epoch : training.epochs) {
+    epochs.push_back({{"loss", epoch.loss}, {"seconds", epoch.seconds}, {"valid", object_of(epoch.valid)}});
+  }
+  return {{"metric", training.metric},
+          {"target", or_null(training.target)},
+          {"reached_target", training.target ? Json(training.reached_target) : Json()},
+          {"best_epoch", training.best_epoch > 0 ? Json(training.best_epoch) : Json()},
+          {"test", training.test.empty() ? Json() : object_of(training.test)},
+          {"epochs", epochs}};
+}
+
+}  // namespace
+
+std::string format_json(const Result& result) {
+  const std::optional<Timing>& timing = result.timing;
+  const Json json{{"format_version", 1},
+                  {"status", format_as(result.status)},
+                  {"message", result.message.empty() ? Json() : Json(result.message)},
+                  {"config", config_json(result.config)},
+                  {"machine", machine_json(result.machine)},
+                  {"parameters", or_null(result.parameters)},
+                  {"throughput", timing ? throughput_json(*timing, result.unit) : Json()},
+                  {"steps", or_null(timing, &Timing::steps)},
+                  {"warmup_steps", or_null(timing, &Timing::warmup_steps)},
+                  {"step_seconds", timing ? step_seconds_json(*timing) : Json()},
+                  {"first_step_seconds", or_null(result.first_step_seconds)},
+                  {"loss", {{"first", or_null(result.first_loss)}, {"last", or_null(result.last_loss)}}},
+                  {"flops_per_step",
+                   {{"model", or_null(result.model_flops)}, {"executed", or_null(result.executed_flops)}}},
+                  {"phases", result.phases.empty() ? Json() : object_of(result.phases)},
+                  {"utilization",
+                   {{"compute", or_null(result.utilization.compute)},
+                    {"flops", or_null(result.utilization.flops)},
+                    {"cpu", or_null(result.utilization.cpu)}}},
+                  {"power", power_json(result.power)},
+                  {"training", result.training ? training_json(*result.training) : Json()},
+                  {"notes", result.notes},
+                  {"warnings", result.warnings},
+                  {"memory", memory_json(result.memory)},
+                  {"kernels", kernels_json(result)}};
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace tally

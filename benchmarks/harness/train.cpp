@@ -1,0 +1,138 @@
+#include "benchmarks/harness/train.h"
+
+#include <cmath>
+
+#include "benchmarks/harness/outcome.h"
+#include "benchmarks/harness/output_file.h"
+#include "benchmarks/harness/progress.h"
+#include "benchmarks/harness/result_json.h"
+#include "benchmarks/harness/result_screen.h"
+#include "benchmarks/harness/session.h"
+#include "benchmarks/harness/text.h"
+#include "engine/nn/safetensors.h"
+
+namespace tally {
+namespace {
+
+constexpr const char* kWeightsFile = "weights.safetensors";
+constexpr const char* kOutputsFile = "test_outputs.txt";
+constexpr const char* kResultFile = "result.json";
+
+class Trainer {
+ public:
+  Trainer(Session& session, const TrainingOptions& options, Stepper& stepper, Result& result)
+      : session_(session),
+        workload_(session.workload()),
+        options_(options),
+        stepper_(stepper),
+        result_(result),
+        training_(result.training.emplace(
+            Training{.metric = session.model().target_metric, .target = options.target})) {}
+
+  void run() {
+    for (int epoch = 1; epoch <= options_.epochs && !training_.reached_target; ++epoch) {
+      train_epoch(epoch);
+      validate(epoch);
+    }
+    result_.timing = summarize_steps(steps_, 0);
+    result_.model_flops = result_.executed_flops = std::nullopt;
+    workload_.parameters().write_weights(session_.device(), best_weights_);
+    best_weights_.clear();
+    training_.test = workload_.evaluate(
+        Split::test, options_.out ? std::optional(*options_.out / kOutputsFile) : std::nullopt);
+    result_.memory = measured_memory(session_);
+    if (options_.target && !training_.reached_target) {
+      result_.warnings.push_back(fmt::format("The target of {} {} was not reached; allow more --epochs.",
+                                             training_.metric, *options_.target));
+    }
+  }
+
+ private:
+  void train_epoch(int epoch) {
+    // Evaluation may have moved the arena, and capturing anew is no part of a step.
+    for (Program* program : workload_.training_programs()) program->prepare();
+    const int64_t total = workload_.steps_per_epoch();
+    Progress progress(fmt::format("Epoch {}", epoch), total);
+    int64_t done = 0;
+    double losses = 0;
+    double units = 0;
+    double seconds = 0;
+    stepper_.run([&](int64_t started, double) { return started < total; },
+                 [&](const FinishedStep& step) {
+                   steps_.push_back(step);
+                   result_.last_loss = step.loss;
+                   ++done;
+                   losses += step.loss * step.units;
+                   units += step.units;
+                   seconds += step.seconds;
+                   if (!progress.due()) return;
+                   progress.show(done, fmt::format("loss {}  {} {}/s", format_number(losses / units),
+                                                   format_number(units / seconds), result_.unit));
+                 });
+    training_.epochs.push_back({losses / units, seconds});
+  }
+
+  void validate(int number) {
+    // The first weights are the best so far whatever they score, and a failing evaluation must not lose them.
+    if (number == 1) keep_as_best(number);
+    Training::Epoch& epoch = training_.epochs.back();
+    const Stopwatch evaluating;
+    epoch.valid = workload_.evaluate(Split::valid, std::nullopt);
+    fmt::print(stderr, "Epoch {}: loss {} in {}; validation {} in {}\n", number, format_number(epoch.loss),
+               format_seconds(epoch.seconds), format_quality(epoch.valid),
+               format_seconds(evaluating.seconds()));
+    for (const auto& [name, value] : epoch.valid) {
+      require<Diverged>(std::isfinite(value), "training diverged: {} is {} after epoch {}", name, value,
+                        number);
+    }
+    const double score = epoch.valid.at(training_.metric);
+    if (number > 1 && score >= training_.epochs.at(training_.best_epoch - 1).valid.at(training_.metric)) {
+      keep_as_best(number);
+    }
+    training_.reached_target = options_.target && score >= *options_.target;
+  }
+
+  void keep_as_best(int epoch) {
+    best_weights_.clear();
+    best_weights_ = workload_.parameters().read_weights(session_.device());
+    if (options_.out) {
+      write_safetensors(*options_.out / kWeightsFile, best_weights_);
+      // These would describe the weights of the run that was overwritten.
+      for (const char* name : {kOutputsFile, kResultFile}) std::filesystem::remove(*options_.out / name);
+    }
+    training_.best_epoch = epoch;
+  }
+
+  Session& session_;
+  Workload& workload_;
+  const TrainingOptions& options_;
+  Stepper& stepper_;
+  Result& result_;
+  Training& training_;
+  std::vector<TimedStep> steps_;
+  HostTensors best_weights_;
+};
+
+}  // namespace
+
+void require_usable_folder(const TrainingOptions& options) {
+  if (!options.out) return;
+  for (const char* name : {kWeightsFile, kOutputsFile, kResultFile}) {
+    const std::filesystem::path file = *options.out / name;
+    require_writable(file);
+    require<UsageError>(options.overwrite || !std::filesystem::exists(file),
+                        "{} is there from an earlier run; choose another --out, or pass --overwrite",
+                        file.string());
+  }
+}
+
+Result train(Session& session, const TrainingOptions& options) {
+  Result result = run_session(
+      session, [&](Stepper& stepper, Result& found) { Trainer(session, options, stepper, found).run(); });
+  if (options.out && result.training && result.training->best_epoch > 0) {
+    write_text(*options.out / kResultFile, format_json(result));
+  }
+  return result;
+}
+
+}  // namespace tally

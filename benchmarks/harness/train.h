@@ -1,0 +1,22 @@
+#pragma once
+
+#include "benchmarks/harness/result.h"
+
+namespace tally {
+
+struct TrainingOptions {
+  /// Training ends with whichever comes first. The target is for the model's metric on the validation split.
+  int epochs = 10;
+  std::optional<double> target;
+  /// Gets the best weights, the test outputs and the result.
+  std::optional<std::filesystem::path> out;
+  bool overwrite = false;
+};
+
+/// Throws a UsageError unless the folder can be written and holds no earlier run that must be kept.
+void require_usable_folder(const TrainingOptions& options);
+
+/// Trains, validating after each epoch, then tests the weights that validated best.
+Result train(Session& session, const TrainingOptions& options);
+
+}  // namespace tally
