@@ -1,0 +1,20 @@
+#pragma once
+
+#include "datasets/text/corpus.h"
+#include "engine/runtime/runtime.h"
+#include "models/seq2seq/beam.h"
+#include "models/seq2seq/network.h"
+
+// Both take up to `batch_size` sentences at a time, which changes their results only by rounding.
+
+namespace tally {
+
+/// Per target token, end tokens included.
+double perplexity(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs, int64_t batch_size);
+
+/// The best translation that beam search finds for each sentence, in the sentences' order.
+std::vector<std::vector<Token>> translate(Runtime& runtime, const Seq2SeqNetwork& network,
+                                          const Sentences& sources, const SearchOptions& options,
+                                          int64_t batch_size);
+
+}  // namespace tally
