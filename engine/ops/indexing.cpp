@@ -91,7 +91,8 @@ const Op kPlaceColumns{
 };
 
 Tensor gather_rows(Tensor table, Tensor indices, DType dtype) {
-  return record(kGatherRows, {table, indices}, IndexAttributes{table.dim(0), dtype}).output();
+  return record(kGatherRows, {table, indices}, IndexAttributes{view_around(table.shape(), 0).length, dtype})
+      .output();
 }
 
 Tensor scatter_rows(Tensor values, Tensor indices, int64_t count) {
@@ -99,7 +100,8 @@ Tensor scatter_rows(Tensor values, Tensor indices, int64_t count) {
 }
 
 Tensor pick_columns(Tensor x, Tensor indices) {
-  return record(kPickColumns, {x, indices}, IndexAttributes{x.dim(1), DType::f32}).output();
+  return record(kPickColumns, {x, indices}, IndexAttributes{view_around(x.shape(), 1).length, DType::f32})
+      .output();
 }
 
 Tensor place_columns(Tensor values, Tensor indices, int64_t count, DType dtype) {

@@ -76,12 +76,13 @@ Tensor reshape(Tensor x, Shape shape) {
 Tensor alias(Tensor x) { return record(kReshape, {x}, ReshapeAttributes{x.shape()}).output(); }
 
 Tensors split(Tensor x, std::vector<int64_t> lengths, int axis) {
-  if (lengths == std::vector{x.dim(axis)}) return {x};
+  if (lengths == std::vector{view_around(x.shape(), axis).length}) return {x};
   return record(kSplit, {x}, SplitAttributes{axis, std::move(lengths)}).outputs();
 }
 
 Tensors split_evenly(Tensor x, int64_t parts, int axis) {
-  return split(x, std::vector(parts, x.dim(axis) / parts), axis);
+  require(parts > 0, "cannot split {} into {} parts", x.type(), parts);
+  return split(x, std::vector(parts, view_around(x.shape(), axis).length / parts), axis);
 }
 
 Tensor concat(const Tensors& parts, int axis) {

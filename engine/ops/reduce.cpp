@@ -81,6 +81,7 @@ Tensor log_sum_exp(Tensor x, int axis) {
 }
 
 Tensor restore_axis(Tensor reduced, int axis) {
+  require(axis >= 0 && axis <= reduced.rank(), "{} cannot have had an axis {}", reduced.type(), axis);
   Shape shape = reduced.shape();
   shape.insert(shape.begin() + axis, 1);
   return reshape(reduced, shape);
