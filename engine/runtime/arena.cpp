@@ -1,5 +1,7 @@
 #include "engine/runtime/arena.h"
 
+#include <algorithm>
+
 namespace tally {
 
 Arena::~Arena() {
@@ -24,11 +26,15 @@ std::byte* Arena::base() {
   if (!must_grow_) return memory_.get();
   device_.synchronize();
   memory_.reset();
-  slots_ = {};
   Allocator& allocator = device_.allocator();
   memory_ = allocator.allocate({planned_bytes_, Space::device, Category::workspace, "arena"});
   for (Slot& slot : slots_) {
-    slot.staging = allocator.allocate({staged_bytes_, Space::staging, Category::input, "input"});
+    // The last runs' outputs may not have been read yet.
+    Buffer staging = allocator.allocate({staged_bytes_, Space::staging, Category::input, "input"});
+    std::copy_n(slot.staging.get(), slot.staging_bytes, staging.get());
+    slot.staging = std::move(staging);
+    slot.staging_bytes = staged_bytes_;
+    slot.landing.reset();
     if (!device_.info().is_host)
       slot.landing = allocator.allocate({input_bytes_, Space::device, Category::input, "input"});
     slot.done = device_.make_event();

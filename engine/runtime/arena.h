@@ -14,6 +14,7 @@ class Arena {
   struct Slot {
     /// Inputs, then outputs.
     Buffer staging;
+    int64_t staging_bytes = 0;
     Buffer landing;
     std::unique_ptr<Event> done;
     /// The run whose outputs it holds.
