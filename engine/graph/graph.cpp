@@ -108,7 +108,16 @@ const Node& Graph::record(const Op& op, Tensors inputs, Attributes attributes) {
   }
   tensor_count_ += static_cast<int>(node.types.size());
   const Node& recorded = nodes_.emplace_back(std::move(node));
-  if (on_record) on_record(recorded);
+  if (!on_record) return recorded;
+  on_record(recorded);
+  // The node has run, so later reads of what it updated must see the new values.
+  for (const int input : op.updated_inputs != nullptr ? op.updated_inputs(recorded) : std::vector<int>{}) {
+    const Node& source = recorded.inputs[input].node();
+    if (!source.is(kVariable)) continue;
+    std::erase_if(reads_, [&](const auto& read) {
+      return read.first.first == source.as<VariableAttributes>().variable;
+    });
+  }
   return recorded;
 }
 
