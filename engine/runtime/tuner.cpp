@@ -16,13 +16,18 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-void require_known(const std::string& op, const std::string& name, const std::string& backend) {
+void require_usable(const std::string& op, const std::string& name, const std::string& backend,
+                    bool deterministic) {
   std::set<std::string> ops;
   std::set<std::string> names;
   for (const Variant& variant : all_variants()) {
     if (variant.backend != backend) continue;
     ops.emplace(variant.op->name);
-    if (variant.op->name == op) names.insert(variant.name);
+    if (variant.op->name != op) continue;
+    names.insert(variant.name);
+    require<UsageError>(!deterministic || variant.deterministic || variant.name != name,
+                        "{} variant '{}' sums in no fixed order, so a deterministic run cannot use it", op,
+                        name);
   }
   if (!ops.contains(op)) fail_unknown("op", op, {ops.begin(), ops.end()});
   if (!names.contains(name)) fail_unknown(op + " variant", name, {names.begin(), names.end()});
@@ -44,7 +49,9 @@ Tuner::Tuner(Device& device, Precision precision, TuningOptions options)
       options_(std::move(options)),
       cache_file_(cache_directory() /
                   fmt::format("timings-{:016x}.txt", stable_hash(device.info().fingerprint()))) {
-  for (const auto& [op, name] : options_.pinned) require_known(op, name, device.info().backend);
+  for (const auto& [op, name] : options_.pinned) {
+    require_usable(op, name, device.info().backend, options_.deterministic);
+  }
   // A damaged line only means that its kernel is timed again.
   std::ifstream cache(cache_file_);
   for (std::string line; std::getline(cache, line);) {
