@@ -1,0 +1,35 @@
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90a-real 90-virtual)
+endif()
+if(NOT DEFINED CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit 13 REQUIRED)
+
+# "native" would give Hopper plain sm_90, which lacks its matrix instructions.
+set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+if(architectures STREQUAL "native")
+  set(architectures ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
+endif()
+list(TRANSFORM architectures REPLACE "^90(-real)?$" "90a-real")
+
+# Generated kernels start with the same header as compiled ones.
+file(READ basics.cuh basics)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS basics.cuh)
+file(CONFIGURE OUTPUT basics_text.inc CONTENT "R\"cuda(@basics@)cuda\"\n" @ONLY)
+
+# NVIDIA's shared libraries are opened at run time, so the module links against none of them.
+add_library(tally_cuda SHARED)
+tally_add_kernels(tally_cuda .)
+target_link_libraries(tally_cuda PUBLIC tally PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+target_include_directories(tally_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(tally_cuda SYSTEM PRIVATE ${CUDAToolkit_CUPTI_INCLUDE_DIR})
+target_compile_definitions(tally_cuda PRIVATE TALLY_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}"
+                                              TALLY_HAS_SM90A=$<IN_LIST:90a-real,${architectures}>)
+set_target_properties(tally_cuda PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES "${architectures}")
+target_compile_options(tally_cuda PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=-warn-spills;--diag-suppress=128>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TALLY_WERROR}>>:--Werror=all-warnings;-Xptxas=-Werror>")
+
+install(TARGETS tally_cuda LIBRARY DESTINATION lib)

@@ -1,0 +1,19 @@
+#pragma once
+
+namespace tally::cuda {
+
+enum class Library : unsigned char { driver, nvml, cublaslt, nvrtc, cupti };
+
+/// Opens the library on first use: from the loader's path, a CUDA toolkit, or the `nvidia` packages that
+/// come with PyTorch. Throws an error that says what is missing and how to get it.
+void* find_symbol(Library library, const char* name);
+
+}  // namespace tally::cuda
+
+/// A function that a header declares, from a library that is opened when it is first called.
+#define TALLY_NVIDIA(library, function)                                          \
+  ([] {                                                                          \
+    static auto* const found = reinterpret_cast<decltype(&(function))>(          \
+        ::tally::cuda::find_symbol(::tally::cuda::Library::library, #function)); \
+    return found;                                                                \
+  }())

@@ -1,0 +1,26 @@
+#include "kernels/cuda/runtime/status.h"
+
+#include "engine/core/error.h"
+
+namespace tally::cuda {
+
+void check(cudaError_t status, std::source_location place) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Else the next launch would report it again.
+  require<OutOfMemory>(status != cudaErrorMemoryAllocation, "the GPU is out of memory");
+  fail("CUDA: {} ({}:{})", cudaGetErrorString(status), place.file_name(), place.line());
+}
+
+OwnedEvent create_event(unsigned flags) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, flags));
+  return OwnedEvent(event);
+}
+
+OwnedStream create_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return OwnedStream(stream);
+}
+
+}  // namespace tally::cuda
