@@ -14,3 +14,6 @@ endif()
 target_compile_options(tally_tests PRIVATE -O0)
 gtest_discover_tests(tally_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES ENVIRONMENT TALLY_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
+
+target_compile_definitions(tally_tests PRIVATE TALLY_HAS_CUDA=$<TARGET_EXISTS:tally_cuda>)
+target_link_libraries(tally_tests PRIVATE $<TARGET_NAME_IF_EXISTS:tally_cuda>)

@@ -1,0 +1,65 @@
+// What can be known of the CUDA back end on a machine with no GPU.
+
+#include <gtest/gtest.h>
+
+#include "engine/runtime/backends.h"
+#include "tests/support/support.h"
+
+#if TALLY_HAS_CUDA
+#include <set>
+
+#include "engine/ops/pointwise.h"
+#include "engine/passes/passes.h"
+#include "kernels/cuda/pointwise.h"
+#include "kernels/cuda/runtime/compiler.h"
+#include "kernels/reference/cases.h"
+#include "tests/support/graphs.h"
+#endif
+
+namespace tally {
+namespace {
+
+TEST(WithoutGpu, AskingForOneSaysWhyAndAutoTakesTheCpu) {
+  if (has_nvidia_driver()) GTEST_SKIP() << "this machine has an NVIDIA driver";
+  EXPECT_TRUE(test::fails_with([] { open_device("cuda"); }, {"no NVIDIA driver"}));
+  EXPECT_EQ(open_device("auto")->info().backend, "cpu");
+}
+
+#if TALLY_HAS_CUDA
+
+bool has_gpu_variant(const Node& node) {
+  return std::ranges::any_of(all_variants(), [&](const Variant& variant) {
+    return variant.backend == "cuda" && variant.op == node.op;
+  });
+}
+
+TEST(WithoutGpu, EveryGeneratedKernelCompiles) {
+  std::set<std::string> sources;
+  const auto collect = [&](const std::vector<const Node*>& nodes) {
+    for (const Node* node : nodes) {
+      if (node->is(kPointwise)) sources.insert(cuda::pointwise_source(*node));
+    }
+  };
+  for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+    Graph cases({precision});
+    collect(reference::record_op_cases(cases));
+    for (const bool split_fused_ops : {false, true}) {
+      const auto step = test::seq2seq_step({precision, split_fused_ops});
+      collect(run_passes(step->graph, {{}, has_gpu_variant}, {}).live_nodes());
+    }
+  }
+  ASSERT_GT(sources.size(), 30U);
+  for (const std::string& source : sources) {
+    EXPECT_TRUE(cuda::compile_source(source, 90).starts_with("\177ELF")) << source;
+  }
+  EXPECT_TRUE(cuda::compile_source(*sources.begin(), 80).starts_with("\177ELF"));
+}
+
+TEST(WithoutGpu, ACompileErrorCarriesTheCompilersWords) {
+  EXPECT_TRUE(test::fails_with([] { cuda::compile_source("int x = missing;", 90); }, {"missing"}));
+}
+
+#endif
+
+}  // namespace
+}  // namespace tally
