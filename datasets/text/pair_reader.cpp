@@ -14,15 +14,27 @@ using Visitor = std::function<void(std::string_view, std::string_view)>;
 void read_two_files(const PairFiles& files, const Visitor& visit) {
   LineReader sources(files.source);
   LineReader targets(files.target);
-  while (true) {
-    const auto source = sources.next();
-    const auto target = targets.next();
-    if (!source || !target) break;
-    visit(*source, *target);
+  auto source = sources.next();
+  auto target = targets.next();
+  for (; source && target; source = sources.next(), target = targets.next()) visit(*source, *target);
+  if (!source && !target) return;
+  Words extra;
+  split_words(source ? *source : *target, extra);
+  const char* hint = extra.empty() ? "the first extra line is blank" : "only LF ends a line";
+  fail("the sides do not line up: {} has {} lines, but {} has {} ({})", files.source.string(),
+       sources.count_lines(), files.target.string(), targets.count_lines(), hint);
+}
+
+/// Undoes a spreadsheet's quoting: quotes around the field, and each one inside doubled. Other quotes are
+/// text.
+std::string unquote(std::string_view field) {
+  if (field.size() < 2 || field.front() != '"' || field.back() != '"') return std::string(field);
+  std::string text;
+  for (size_t at = 1; at + 1 < field.size(); ++at) {
+    if (field[at] == '"' && (field[++at] != '"' || at + 1 == field.size())) return std::string(field);
+    text += field[at];
   }
-  require(sources.count_lines() == targets.count_lines(),
-          "the sides do not line up: {} has {} lines, but {} has {}", files.source.string(),
-          sources.count_lines(), files.target.string(), targets.count_lines());
+  return text;
 }
 
 /// Blank fields at the end are left out.
@@ -62,7 +74,7 @@ void read_columns(const std::filesystem::path& path, const PairFiles::Columns& c
            reader.place(), fields.size(), first_count);
     }
     fields.resize(count);
-    visit(fields[columns.source], fields[columns.target]);
+    visit(unquote(fields[columns.source]), unquote(fields[columns.target]));
   }
 }
 
