@@ -64,6 +64,8 @@ struct Model {
   std::string target_metric;
   Settings settings;
   std::unique_ptr<Workload> (*make)(Runtime& runtime, const WorkloadOptions& options);
+  /// Defaults for comparisons with other frameworks, such that padding is put to the test.
+  std::vector<std::string> comparison_settings;
 };
 
 /// A static one of these, in the model's own file, makes it known.

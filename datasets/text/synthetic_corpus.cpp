@@ -34,8 +34,11 @@ Pairs make_pairs(const SyntheticCorpusOptions& options, std::string_view split, 
       source[step] = static_cast<Token>(Vocabulary::kFirstWord + rank);
       target[step] = static_cast<Token>(Vocabulary::kFirstWord + dictionary.below(rank, target_words));
     }
-    pairs.source.add(source);
-    pairs.target.add(std::span(target).first(options.steps - 1));
+    const auto kept = [&](std::string_view side, int64_t words) {
+      return options.mixed_lengths ? 1 + random.fork(side).below(0, words) : words;
+    };
+    pairs.source.add(std::span(source).first(kept("source", options.steps)));
+    pairs.target.add(std::span(target).first(kept("target", options.steps - 1)));
   }
   return pairs;
 }
@@ -53,8 +56,8 @@ Corpus make_synthetic_corpus(const SyntheticCorpusOptions& options) {
       split->references.push_back(corpus.target_vocabulary.text(std::vector(target.begin(), target.end())));
     }
   }
-  corpus.notes = {
-      fmt::format("synthetic: {} training pairs of {} steps a side", options.training_pairs, options.steps)};
+  corpus.notes = {fmt::format("synthetic: {} training pairs of {}{} steps a side", options.training_pairs,
+                              options.mixed_lengths ? "up to " : "", options.steps)};
   return corpus;
 }
 

@@ -11,6 +11,8 @@ struct SyntheticCorpusOptions {
   int64_t steps;
   int64_t training_pairs;
   uint64_t seed;
+  /// Each side of a pair loses a random number of its last words, keeping one at least.
+  bool mixed_lengths = false;
 };
 
 /// Source words are drawn by Zipf's law, and translated one by one through a random dictionary.

@@ -39,6 +39,7 @@ Settings default_settings() {
       {"min_count", "2", "corpus without vocab files: rarer words become <unk>"},
       {"max_vocabulary", "50000", "corpus without vocab files: the most tokens a side"},
       {"length", "25", "synthetic: steps a side"},
+      {"mixed_lengths", "0", "synthetic: 1 draws each sentence's length from 1 to `length`"},
       {"pairs", "32768", "synthetic: pairs an epoch, rounded up to whole batches"},
       {"source_vocabulary", "17191", "synthetic: source tokens"},
       {"target_vocabulary", "7709", "synthetic: target tokens"},
@@ -92,7 +93,8 @@ Configuration configure(const WorkloadOptions& options) {
                  settings.integer("max_vocabulary", kSmallestVocabulary, kLargestVocabulary)},
       .synthetic = {settings.integer("source_vocabulary", kSmallestVocabulary, kLargestVocabulary),
                     settings.integer("target_vocabulary", kSmallestVocabulary, kLargestVocabulary), length,
-                    std::min(pairs, kMostSyntheticPairs), options.seed},
+                    std::min(pairs, kMostSyntheticPairs), options.seed,
+                    settings.integer("mixed_lengths", 0, 1) == 1},
   };
 }
 
@@ -205,6 +207,7 @@ const RegisterModel kSeq2Seq({
     .target_metric = "bleu",
     .settings = default_settings(),
     .make = make,
+    .comparison_settings = {"mixed_lengths=1", "buckets=2"},
 });
 
 }  // namespace
