@@ -1,6 +1,8 @@
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/harness/kernel_check.h"
 #include "benchmarks/harness/nodes.h"
+#include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/text.h"
 #include "engine/runtime/backends.h"
 #include "kernels/reference/cases.h"
 
@@ -20,6 +22,28 @@ void check_model(KernelCheck& check, Device& device, Configuration configuration
   check.run(nodes, precision);
 }
 
+int check_against_pytorch(Device& device, Configuration configuration,
+                          const std::vector<Precision>& precisions) {
+  Table rows{{"", "", "norm", "error", "PyTorch's", "allowed", ""}};
+  int failures = 0;
+  for (const Precision precision : precisions) {
+    configuration.runtime.precision = precision;
+    for (const Agreement& one : compare_with_pytorch(device, configuration)) {
+      std::vector<std::string>& row = rows.emplace_back(std::vector{fmt::to_string(precision), one.quantity});
+      for (const double figure : {one.norm, one.error, one.pytorch_error, one.allowed}) {
+        row.push_back(fmt::format("{:.2e}", figure));
+      }
+      row.emplace_back(one.matches() ? "ok" : "FAILED");
+      failures += one.matches() ? 0 : 1;
+    }
+  }
+  fmt::print("{} on {} ({}) against PyTorch in float64\n{}", configuration.model, device.info().name,
+             device.info().hardware, format_table(rows, "<<>>>><"));
+  require(failures == 0, "{} of {} checks failed", failures, rows.size() - 1);
+  fmt::print("All {} checks passed.\n", rows.size() - 1);
+  return 0;
+}
+
 }  // namespace
 
 int check_command(const ConfigurationOptions& options, const std::string& filter) {
@@ -29,7 +53,10 @@ int check_command(const ConfigurationOptions& options, const std::string& filter
                            !configuration.batch_size && configuration.framework == Framework::tally),
                       "--set, --data, --batch-size and --framework need a --model");
   const std::unique_ptr<Device> device = open_device(configuration.device, configuration.threads);
-  require(configuration.framework == Framework::tally, "this build has no PyTorch baseline");
+  if (configuration.framework == Framework::pytorch) {
+    require<UsageError>(filter.empty(), "--filter chooses kernels; PyTorch is compared with whole models");
+    return check_against_pytorch(*device, configuration, options.precisions(*device));
+  }
 
   KernelCheck check(*device, filter);
   for (const Precision precision : options.precisions(*device)) {

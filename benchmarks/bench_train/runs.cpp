@@ -5,6 +5,7 @@
 #include "benchmarks/harness/ceilings.h"
 #include "benchmarks/harness/outcome.h"
 #include "benchmarks/harness/output_file.h"
+#include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/result_json.h"
 #include "benchmarks/harness/result_screen.h"
 #include "benchmarks/harness/session.h"
@@ -45,8 +46,8 @@ int report(const Configuration& configuration, const JsonTarget& json,
 }
 
 Result benchmark_in_framework(Device& device, const Configuration& configuration) {
+  if (configuration.framework == Framework::pytorch) return benchmark_in_pytorch(device, configuration);
   Session session(device, configuration);
-  require(configuration.framework == Framework::tally, "this build has no PyTorch baseline");
   return benchmark_steps(session);
 }
 

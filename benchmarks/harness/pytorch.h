@@ -3,13 +3,12 @@
 #include "benchmarks/harness/configuration.h"
 #include "benchmarks/harness/result.h"
 
-// Both open the configuration's device themselves, and hand the engine's starting weights and batches to
-// benchmarks/baselines/. docs/baseline.md has the method.
+// Both hand the engine's starting weights and batches to benchmarks/baselines/. See docs/baseline.md.
 
 namespace tally {
 
-/// Times the workload in each of PyTorch's modes, and gives the fastest. The notes cover every mode.
-Result benchmark_in_pytorch(const Configuration& configuration);
+/// Times the workload in each of PyTorch's modes, and gives the fastest.
+Result benchmark_in_pytorch(Device& device, const Configuration& configuration);
 
 /// How far one quantity lies from PyTorch's float64 result, in Euclidean norms. NaN stands for not finite.
 struct Agreement {
@@ -24,6 +23,6 @@ struct Agreement {
 };
 
 /// The loss and every gradient on batches of mixed lengths, and the loss over 20 updates.
-std::vector<Agreement> compare_with_pytorch(const Configuration& configuration);
+std::vector<Agreement> compare_with_pytorch(Device& device, Configuration configuration);
 
 }  // namespace tally

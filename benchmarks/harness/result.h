@@ -103,6 +103,17 @@ struct Training {
   std::map<std::string, double> test;
 };
 
+/// One of the ways in which the PyTorch baseline ran.
+struct BaselineMode {
+  std::string name;
+  Status status = Status::ok;
+  std::string message;
+  std::optional<Estimate> throughput;
+  std::optional<int64_t> peak_bytes, reserved_bytes;
+  /// After the same few updates in every mode.
+  std::optional<double> warm_loss;
+};
+
 struct Result {
   Status status = Status::ok;
   /// Why the status is not ok.
@@ -125,6 +136,7 @@ struct Result {
   std::vector<KernelUse> kernels;
   Power power;
   std::optional<Training> training;
+  std::vector<BaselineMode> baseline_modes;
 
   /// Facts about the data or the method, and reasons to doubt a figure.
   std::vector<std::string> notes, warnings;

@@ -129,6 +129,20 @@ Json training_json(const Training& training) {
           {"epochs", epochs}};
 }
 
+Json baseline_modes_json(const std::vector<BaselineMode>& modes) {
+  Json rows;
+  for (const BaselineMode& mode : modes) {
+    rows.push_back({{"mode", mode.name},
+                    {"status", format_as(mode.status)},
+                    {"message", mode.message.empty() ? Json() : Json(mode.message)},
+                    {"throughput", or_null(mode.throughput, &Estimate::value)},
+                    {"peak_bytes", or_null(mode.peak_bytes)},
+                    {"reserved_bytes", or_null(mode.reserved_bytes)},
+                    {"warm_loss", or_null(mode.warm_loss)}});
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::string format_json(const Result& result) {
@@ -154,6 +168,7 @@ std::string format_json(const Result& result) {
                     {"cpu", or_null(result.utilization.cpu)}}},
                   {"power", power_json(result.power)},
                   {"training", result.training ? training_json(*result.training) : Json()},
+                  {"baseline_modes", baseline_modes_json(result.baseline_modes)},
                   {"notes", result.notes},
                   {"warnings", result.warnings},
                   {"memory", memory_json(result.memory)},

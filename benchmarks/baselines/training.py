@@ -1,0 +1,117 @@
+"""A job's model, batches and update on its device."""
+
+import importlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from job import Job
+from modes import Compilation
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Batch:
+    tensors: Tensors
+
+    @property
+    def kind(self) -> Hashable:
+        """Batches of one kind run the same kernels."""
+        return tuple((name, tensor.shape) for name, tensor in self.tensors.items())
+
+
+class Model(Protocol):
+    """What each model's file defines under this name."""
+
+    optimizer: torch.optim.Optimizer
+
+    def __init__(
+        self, weights: Tensors, settings: dict[str, str], dtype: torch.dtype, compilation: Compilation
+    ) -> None: ...
+    def prepare(self, tensors: Tensors) -> Tensors:
+        """A batch as `loss` wants it. Runs on the host, before any timing."""
+
+    def loss(self, batch: Tensors) -> Tensor: ...
+    def update(self) -> None:
+        """Applies the weights' gradients, and drops them."""
+
+
+def configure(job: Job) -> None:
+    torch.set_num_threads(job.threads)
+    torch.set_float32_matmul_precision("high" if job.precision == "tf32" else "highest")
+    torch.backends.cudnn.allow_tf32 = job.precision == "tf32"
+    torch.backends.cudnn.benchmark = True
+    if job.on_gpu:
+        torch.cuda.set_device(torch.device(job.device).index or 0)
+        # The default stream cannot be captured, and autograd wants one stream throughout.
+        torch.cuda.set_stream(torch.cuda.Stream())
+
+
+def lacks_fast_products(job: Job) -> bool:
+    """Without bf16 instructions, PyTorch's bf16 products fall to loops tens of times slower than fp32's."""
+    return job.precision == "bf16" and not job.on_gpu and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+class Trainer:
+    def __init__(self, job: Job, compilation: Compilation = "none", exact: bool = False) -> None:
+        """`exact` computes in float64, whatever the job's precision."""
+        stored = torch.float64 if exact else torch.float32
+        dtype = torch.bfloat16 if job.precision == "bf16" and not exact else stored
+        self.weights = {
+            name: values.to(job.device, stored, copy=True).requires_grad_()
+            for name, values in load_file(job.folder / "weights.safetensors").items()
+        }
+        model: type[Model] = importlib.import_module(job.model).Model
+        self.model = model(self.weights, job.settings, dtype, compilation)
+        self.batches = []
+        for index in range(job.batches):
+            tensors = self.model.prepare(load_file(job.folder / f"batch{index}.safetensors"))
+            self.batches.append(Batch({name: tensor.to(job.device) for name, tensor in tensors.items()}))
+
+    def backward(self, batch: Batch) -> Tensor:
+        loss = self.model.loss(batch.tensors)
+        loss.backward()
+        return loss.detach()
+
+    def step(self, batch: Batch) -> Tensor:
+        loss = self.backward(batch)
+        self.model.update()
+        return loss
+
+    def resident(self) -> list[Tensor]:
+        """The tensors that outlive a step."""
+        states = self.model.optimizer.state.values()
+        return [*self.weights.values(), *(tensor for state in states for tensor in state.values())]
+
+
+class GraphedStep:
+    """Captures a step once for each kind of batch, and replays it. The step must have run that kind
+    before. The graphs share their memory, so a loss is valid until the next call."""
+
+    def __init__(self, step: Callable[[Batch], Tensor]) -> None:
+        self._step = step
+        self._pool = torch.cuda.graph_pool_handle()
+        self._captured: dict[Hashable, tuple[torch.cuda.CUDAGraph, Batch, Tensor]] = {}
+
+    def __call__(self, batch: Batch) -> Tensor:
+        if batch.kind not in self._captured:
+            inputs = Batch({name: tensor.clone() for name, tensor in batch.tensors.items()})
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, pool=self._pool, stream=torch.cuda.current_stream()):
+                loss = self._step(inputs)
+            self._captured[batch.kind] = graph, inputs, loss
+        graph, inputs, loss = self._captured[batch.kind]
+        for name, tensor in batch.tensors.items():
+            inputs.tensors[name].copy_(tensor)
+        graph.replay()
+        return loss
+
+
+def finite(value: Tensor) -> float | None:
+    """JSON has no NaN."""
+    return value.item() if value.isfinite() else None

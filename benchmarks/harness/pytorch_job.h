@@ -1,0 +1,37 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "benchmarks/harness/session.h"
+
+namespace tally {
+
+/// One request to benchmarks/baselines/, as a temporary folder that goes with the object.
+class PytorchJob {
+ public:
+  /// Loads the configured weights if any, and saves the weights and the next `batches` training batches.
+  PytorchJob(const Session& session, int64_t batches);
+
+  const std::vector<Batch>& batches() const { return batches_; }
+  /// As NAME.safetensors.
+  void save(const std::string& name, const HostTensors& tensors) const;
+
+  /// Runs Python, installing it on first use, and gives its answer. `task` holds the fields of job.py's Job
+  /// that the session does not settle.
+  nlohmann::json run(const nlohmann::json& task) const;
+
+ private:
+  struct Folder {
+    Folder();
+    Folder(const Folder&) = delete;
+    Folder& operator=(const Folder&) = delete;
+    ~Folder();
+    std::filesystem::path path;
+  };
+
+  Folder folder_;
+  nlohmann::json description_;
+  std::vector<Batch> batches_;
+};
+
+}  // namespace tally

@@ -1,0 +1,46 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "benchmarks/harness/pytorch.h"
+#include "tests/support/support.h"
+
+namespace tally {
+namespace {
+
+Configuration small_seq2seq() {
+  return {.model = "seq2seq",
+          .settings = {"hidden=48", "length=7", "source_vocabulary=61", "target_vocabulary=53", "pairs=512",
+                       "learning_rate=3e-3"},
+          .batch_size = 12};
+}
+
+class MatchesPytorch : public testing::TestWithParam<std::tuple<std::string, std::string, std::string>> {};
+
+TEST_P(MatchesPytorch, InLossGradientsAndUpdates) {
+  const auto& [device_name, precision, optimize] = GetParam();
+  const auto device = test::device_or_skip(device_name);
+  if (!device) return;
+  Configuration configuration = small_seq2seq();
+  configuration.runtime.precision = parse_precision(precision);
+  configuration.runtime.optimize = optimize == "all";
+
+  const std::vector<Agreement> agreements = compare_with_pytorch(*device, configuration);
+  constexpr size_t kWeights = 21;
+  EXPECT_EQ(agreements.size(), kWeights + 2);
+  for (const Agreement& one : agreements) {
+    EXPECT_GT(one.norm, 0) << one.quantity;
+    EXPECT_LE(one.error, one.allowed) << one.quantity << "; PyTorch's error is " << one.pytorch_error;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seq2Seq, MatchesPytorch,
+                         testing::Combine(testing::ValuesIn(test::device_names()),
+                                          testing::Values("fp32", "bf16"), testing::Values("all", "none")),
+                         [](const auto& info) {
+                           return fmt::format("{}_{}_optimize_{}", std::get<0>(info.param),
+                                              std::get<1>(info.param), std::get<2>(info.param));
+                         });
+
+}  // namespace
+}  // namespace tally
