@@ -12,6 +12,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 include(cmake/tally_sources.cmake)
 
@@ -44,3 +45,5 @@ if(TALLY_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/tally_install.cmake)

@@ -1,0 +1,35 @@
+# The installed tree, which can be moved, and its archive. A build folder has the same layout.
+
+set(baselines ${PROJECT_SOURCE_DIR}/benchmarks/baselines)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tally)
+file(CREATE_LINK ${baselines} ${PROJECT_BINARY_DIR}/share/tally/baselines SYMBOLIC)
+install(DIRECTORY ${baselines} DESTINATION share/tally PATTERN __pycache__ EXCLUDE)
+install(PROGRAMS scripts/gpu_check DESTINATION scripts)
+install(FILES LICENSE DESTINATION .)
+
+set(targets tally bench_train bench_kernels)
+if(TALLY_TESTS)
+  list(APPEND targets tally_tests)
+endif()
+install(TARGETS ${targets} RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+
+# The C library is the other machine's own. NVIDIA's are opened at run time, so they never show up here.
+install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib
+        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)\\.so")
+
+# `--strip` covers our own targets alone, and the libraries' symbols are most of their size.
+install(CODE "set(strip \"${CMAKE_STRIP}\")")
+install(CODE [[
+  if(CMAKE_INSTALL_DO_STRIP)
+    foreach(file IN LISTS CMAKE_INSTALL_MANIFEST_FILES)
+      if(file MATCHES "\\.so[.0-9]*$" AND NOT IS_SYMLINK "$ENV{DESTDIR}${file}")
+        execute_process(COMMAND "${strip}" --strip-unneeded "$ENV{DESTDIR}${file}" COMMAND_ERROR_IS_FATAL ANY)
+      endif()
+    endforeach()
+  endif()
+]])
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_FILE_NAME tally-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+include(CPack)
