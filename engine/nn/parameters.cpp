@@ -46,6 +46,10 @@ void ParameterStore::write_weights(Device& device, const HostTensors& values) co
     require(type.shape == weight->type.shape && is_floating(type.dtype),
             "weight '{}' is {}, but the model needs {}", weight->name, type, weight->type);
   }
+  for (const auto& [name, tensor] : values) {
+    require(std::ranges::count(variables_, name, &Variable::name) > 0,
+            "the model has no weight '{}'; are these the weights of a larger one?", name);
+  }
   for (Variable* weight : weights_) {
     const HostTensor& given = values.at(weight->name);
     write_variable(device, *weight,
