@@ -48,6 +48,8 @@ class Workload {
   /// Records the training loss for batches of this one's shapes, for comparisons with other frameworks.
   virtual Tensor record_loss(Graph& graph, const Batch& batch) = 0;
 
+  /// Throws a UsageError if the data lacks the split, so that training can be refused before it starts.
+  virtual void require_split(Split /*split*/) const {}
   /// Scores a held-out split, and writes the model's outputs for it to `outputs` if given.
   virtual Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) = 0;
 

@@ -127,6 +127,7 @@ void require_usable_folder(const TrainingOptions& options) {
 }
 
 Result train(Session& session, const TrainingOptions& options) {
+  for (const Split split : {Split::valid, Split::test}) session.workload().require_split(split);
   Result result = run_session(
       session, [&](Stepper& stepper, Result& found) { Trainer(session, options, stepper, found).run(); });
   if (options.out && result.training && result.training->best_epoch > 0) {

@@ -156,11 +156,15 @@ class Seq2Seq final : public Workload {
                          batch.tensors.at("source").type.shape[1]);
   }
 
-  Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
-    const auto& [pairs, references] = split == Split::valid ? corpus_.valid : corpus_.test;
-    require<UsageError>(pairs.size() > 0,
+  void require_split(Split split) const override {
+    require<UsageError>((split == Split::valid ? corpus_.valid : corpus_.test).pairs.size() > 0,
                         "the corpus has no {0} pairs; name a split that has some with --set {0}=NAME",
                         split == Split::valid ? "valid" : "test");
+  }
+
+  Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
+    require_split(split);
+    const auto& [pairs, references] = split == Split::valid ? corpus_.valid : corpus_.test;
     std::vector<std::string> translations;
     for (const auto& tokens :
          translate(runtime_, network_, pairs.source, configuration_.search, configuration_.batch_size)) {
