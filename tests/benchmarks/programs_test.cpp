@@ -1,0 +1,233 @@
+// bench_train and bench_kernels, run as a user runs them.
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/support.h"
+
+namespace tally {
+namespace {
+
+using nlohmann::json;
+using testing::HasSubstr;
+using Words = std::vector<std::string>;
+
+struct Outcome {
+  int status;
+  std::string out, err;
+
+  json result() const { return json::parse(out); }
+};
+
+Outcome run(const std::string& program, Words words) {
+  const test::ScratchFolder folder;
+  words.insert(words.begin(), test::programs_folder() / program);
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, (folder / "out").c_str(), O_WRONLY | O_CREAT,
+                                   S_IRWXU);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, (folder / "err").c_str(), O_WRONLY | O_CREAT,
+                                   S_IRWXU);
+  pid_t child = 0;
+  int status = -1;
+  if (posix_spawn(&child, arguments[0], &files, nullptr, arguments.data(), environ) == 0)
+    waitpid(child, &status, 0);
+  posix_spawn_file_actions_destroy(&files);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, test::read_file(folder / "out"),
+          test::read_file(folder / "err")};
+}
+
+Outcome run_small(const Words& more, const std::string& program = "bench_train") {
+  Words words{"--model",      "seq2seq",
+              "--device",     "cpu",
+              "--batch-size", "8",
+              "--set",        "hidden=32,length=5,pairs=64,source_vocabulary=50,target_vocabulary=40,beam=2"};
+  words.insert(words.end(), more.begin(), more.end());
+  return run(program, words);
+}
+
+TEST(BenchTrain, WrongUsageGetsStatus2AndTheNearestName) {
+  const std::vector<std::pair<Words, std::string>> mistakes{
+      {{"--model", "seq2sec"}, "did you mean 'seq2seq'"},
+      {{"--batchsize", "3"}, "did you mean '--batch-size'"},
+      {{"docter"}, "did you mean 'doctor'"},
+      {{"train", "--epoch=3"}, "did you mean '--epochs'"},
+      {{"--set", "hiden=3"}, "did you mean 'hidden'"},
+      {{"--precision", "bf17"}, "did you mean 'bf16'"},
+      {{"--kernel", "matmull=x"}, "did you mean 'matmul'"},
+      {{"--passes-off", "simplfy"}, "did you mean 'simplify'"},
+      {{"--steps", "0"}, "--steps"},
+      {{"--steps"}, "--steps"},
+      {{"--steps", "3", "plan"}, "plan has no option --steps"},
+      {{"--precision", "tf32"}, "needs a GPU"}};
+  for (const auto& [words, advice] : mistakes) {
+    const Outcome outcome = run_small(words);
+    EXPECT_EQ(outcome.status, 2) << words[0];
+    EXPECT_THAT(outcome.err, HasSubstr(advice));
+    EXPECT_EQ(outcome.out, "");
+  }
+}
+
+TEST(BenchTrain, WarmupStepsAreExtraAndTheJsonHasEveryKey) {
+  const Outcome outcome = run_small({"--warmup", "200", "--steps", "100", "--json", "-"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const json result = outcome.result();
+  EXPECT_EQ(result.at("steps"), 100);
+  EXPECT_EQ(result.at("warmup_steps"), 200);
+  EXPECT_EQ(result.at("config").at("data"), "synthetic");
+  EXPECT_LT(result.at("loss").at("last"), result.at("loss").at("first"));
+  for (const char* key : {"/format_version",
+                          "/config/batch_size",
+                          "/config/ranks",
+                          "/config/threads",
+                          "/config/seed",
+                          "/parameters",
+                          "/machine/ceilings/flops_per_second",
+                          "/throughput/value",
+                          "/throughput/low",
+                          "/throughput/high",
+                          "/throughput/tokens_per_second",
+                          "/step_seconds/median",
+                          "/step_seconds/p10",
+                          "/step_seconds/p90",
+                          "/first_step_seconds",
+                          "/flops_per_step/model",
+                          "/flops_per_step/executed",
+                          "/phases/data",
+                          "/phases/other",
+                          "/utilization/compute",
+                          "/utilization/flops",
+                          "/utilization/cpu",
+                          "/memory/peak_bytes",
+                          "/memory/at_peak/weights",
+                          "/memory/reserved_bytes",
+                          "/memory/untracked_bytes",
+                          "/memory/process_peak_bytes",
+                          "/memory/by_layer/input",
+                          "/memory/timeline/workspace/0",
+                          "/kernels/0/seconds",
+                          "/kernels/0/roofline"}) {
+    EXPECT_TRUE(result.at(json::json_pointer(key)).is_number()) << key;
+  }
+  EXPECT_TRUE(result.at("power").at("watts").is_null());
+}
+
+TEST(BenchTrain, OneStepHasANullInterval) {
+  const json throughput =
+      run_small({"--steps", "1", "--warmup", "0", "--json", "-"}).result().at("throughput");
+  EXPECT_GT(throughput.at("value"), 0);
+  EXPECT_TRUE(throughput.at("low").is_null());
+  EXPECT_TRUE(throughput.at("high").is_null());
+}
+
+TEST(BenchTrain, DivergenceGivesStatus1AndNoThroughput) {
+  for (const Words& words : {Words{"--steps", "1", "--warmup", "0"}, Words{"train"}}) {
+    Words all{"--set", "learning_rate=1e30", "--json", "-"};
+    all.insert(all.end(), words.begin(), words.end());
+    const Outcome outcome = run_small(all);
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_EQ(outcome.result().at("status"), "diverged");
+    EXPECT_TRUE(outcome.result().at("throughput").is_null());
+  }
+}
+
+TEST(BenchTrain, ABatchThatCannotFitIsRefusedWithTheLargestThatWould) {
+  const Outcome refused = run_small({"--batch-size", "5000", "--memory-limit", "4MiB", "--json", "-"});
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_EQ(refused.result().at("status"), "out_of_memory");
+  EXPECT_THAT(refused.err, HasSubstr("feature_maps"));
+  const json largest =
+      run_small({"plan", "--batch-size", "max", "--memory-limit", "4MiB", "--json", "-"}).result();
+  EXPECT_LE(largest.at("memory").at("reserved_bytes"), 4 << 20);
+  EXPECT_THAT(refused.err,
+              HasSubstr("fits is --batch-size " + largest.at("config").at("batch_size").dump() + "\n"));
+}
+
+TEST(BenchTrain, AFailureStillGivesValidJson) {
+  const Outcome outcome = run_small({"--weights", "no such \xff file", "--json", "-"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.result().at("status"), "error");
+}
+
+TEST(BenchTrain, UnwritableOutputsAreRefusedBeforeTheWork) {
+  const test::ScratchFolder folder;
+  const std::string file = folder.write("file", "kept");
+  for (const Words& words : {Words{"--json", file + "/below"}, Words{"--json", folder.path()},
+                             Words{"--json", file, "--weights", file}, Words{"train", "--out", file}}) {
+    const Outcome outcome = run_small(words);
+    EXPECT_EQ(outcome.status, 2) << outcome.err;
+    EXPECT_EQ(outcome.out, "");
+  }
+  EXPECT_EQ(test::read_file(file), "kept");
+}
+
+TEST(BenchTrain, DeterministicRunsEndWithTheSameLoss) {
+  const auto loss = [](const char* seed) {
+    return run_small({"--deterministic", "--seed", seed, "--json", "-"}).result().at("loss");
+  };
+  const json first = loss("1");
+  EXPECT_EQ(first, loss("1"));
+  EXPECT_NE(first, loss("2"));
+}
+
+TEST(BenchTrain, TrainedWeightsLoadAndAreNotOverwritten) {
+  const test::ScratchFolder folder;
+  const Words train{"train", "--epochs", "3", "--set", "learning_rate=0.01", "--out", folder.path()};
+  const Outcome trained = run_small(train);
+  ASSERT_EQ(trained.status, 0) << trained.err;
+  EXPECT_EQ(trained.err.find('\r'), std::string::npos);
+  EXPECT_EQ(run_small(train).status, 2);
+
+  const json result = json::parse(test::read_file(folder / "result.json"));
+  EXPECT_EQ(result.at("training").at("epochs").size(), 3);
+  const Outcome resumed = run_small(
+      {"--weights", folder / "weights.safetensors", "--steps", "1", "--warmup", "0", "--json", "-"});
+  EXPECT_LT(resumed.result().at("loss").at("first"), result.at("loss").at("first"));
+}
+
+TEST(BenchTrain, WithWarmCachesTheProcessHoldsLittleBeyondWhatIsReserved) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer's own memory counts towards the process";
+#endif
+  // The full-size model, with the fixed choice of kernels that stands in for a warm cache.
+  const Outcome outcome = run("bench_train", {"--model", "seq2seq", "--device", "cpu", "--deterministic",
+                                              "--steps", "1", "--warmup", "0", "--json", "-"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const json memory = outcome.result().at("memory");
+  const double process = memory.at("process_peak_bytes");
+  EXPECT_NEAR(memory.at("reserved_bytes"), process, 0.05 * process + (96 << 20));
+}
+
+TEST(BenchTrain, CheckListAndDoctorRun) {
+  const Outcome filtered = run("bench_train", {"check", "--device", "cpu", "--filter", "top_k"});
+  EXPECT_EQ(filtered.status, 0) << filtered.err;
+  EXPECT_THAT(filtered.out,
+              testing::AllOf(HasSubstr("top_k"), HasSubstr("bf16"), testing::Not(HasSubstr("matmul"))));
+  EXPECT_EQ(run("bench_train", {"check", "--device", "cpu", "--filter", "top_j"}).status, 2);
+  EXPECT_THAT(run_small({"check", "--precision", "fp32"}).out, HasSubstr("checks passed"));
+  EXPECT_THAT(run("bench_train", {"list"}).out, testing::AllOf(HasSubstr("hidden=512"), HasSubstr("matmul")));
+  EXPECT_THAT(run("bench_train", {"doctor"}).out, testing::AllOf(HasSubstr("ceilings"), HasSubstr("\ncuda")));
+  EXPECT_THAT(run("bench_train", {"--version"}).out, HasSubstr("Tally"));
+}
+
+TEST(BenchKernels, GivesRatesAtTheModelsShapes) {
+  const Outcome outcome = run_small(
+      {"--benchmark_filter=^adam/", "--benchmark_min_time=1x", "--benchmark_format=json"}, "bench_kernels");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const json adam = outcome.result().at("benchmarks").at(0);
+  EXPECT_GT(adam.at("FLOP"), 0);
+  EXPECT_GT(adam.at("bytes"), 0);
+  EXPECT_EQ(adam.at("calls"), 1);
+}
+
+}  // namespace
+}  // namespace tally
