@@ -13,34 +13,45 @@
 namespace tally {
 namespace {
 
-double best_seconds(const Node& node, const KernelContext& context, TuningOptions tuning) {
-  constexpr double kBudgetSeconds = 0.3;
-  constexpr double kNever = std::numeric_limits<double>::infinity();
-  Tuner tuner(context.device, context.precision, std::move(tuning));
-  const Launch& launch = tuner.kernel_for(node).launch;
-  Trial trial(node, context);
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+double best_seconds(const std::function<double()>& time_once) {
+  constexpr double kBudgetSeconds = 0.25;
   double best = kNever;
-  for (const Stopwatch spent; spent.seconds() < kBudgetSeconds;)
-    best = std::min(best, trial.time(launch, kNever));
+  for (const Stopwatch spent; spent.seconds() < kBudgetSeconds;) best = std::min(best, time_once());
   return best;
 }
 
-double measure_matmul(const KernelContext& context) {
-  const DeviceInfo& device = context.device.info();
-  const int64_t side = !device.is_host ? 4096 : device.threads > 8 ? 3072 : 1152;
-  Graph graph({context.precision});
+double measure_matmul(Device& device, Precision precision) {
+  const int64_t side = !device.info().is_host ? 4096 : device.info().threads > 8 ? 3072 : 1152;
+  Graph graph({precision});
   const TensorType type{graph.dtype(), {side, side}};
   const Node& product = matmul(graph.input("a", type), graph.input("b", type)).node();
-  return product.flops() / best_seconds(product, context, {});
+  const Launch launch = Tuner(device, precision, {}).kernel_for(product).launch;
+  Trial trial(product, {device, precision});
+  return product.flops() / best_seconds([&] { return trial.time(launch, kNever); });
 }
 
-/// A kernel, since Device::copy may use just one of the host's threads. Untuned, since comparing outputs of
-/// this size would take longer than all the rest.
-double measure_copy(const KernelContext& context) {
-  const int64_t mebibytes = context.device.info().is_host ? 128 : 256;
-  Graph graph({context.precision});
-  const Node& copy = (graph.input("x", {DType::f32, {mebibytes * 256, 1024}}) * 2.0).node();
-  return copy.bytes() / best_seconds(copy, context, {.deterministic = true});
+/// In place, since a CPU reads each line before it writes it, and a copy would not count those reads.
+double measure_traffic(Device& device, Precision precision) {
+  constexpr int kRepeats = 8;
+  constexpr uint8_t kOrdinaryFloats = 0x3f;
+  const TensorType type{DType::f32, {device.info().is_host ? 1 << 16 : 1 << 17, 1024}};
+  Graph graph({precision});
+  const Node& negation = (graph.input("x", type) * -1.0).node();
+  const Launch launch = Tuner(device, precision, {.deterministic = true}).kernel_for(negation).launch;
+  const Buffer values =
+      device.allocator().allocate({type.bytes(), Space::device, Category::workspace, "ceiling"});
+  device.fill(values.get(), kOrdinaryFloats, type.bytes());
+  const Operands operands{.inputs = {values.get()}, .outputs = {values.get()}, .settled = {false}};
+  const std::unique_ptr<Replay> replay =
+      device.capture(std::vector(kRepeats, BoundLaunch{launch, operands, "ceiling"}));
+  return kRepeats * negation.bytes() / best_seconds([&] {
+           const Stopwatch watch;
+           replay->enqueue();
+           device.synchronize();
+           return watch.seconds();
+         });
 }
 
 }  // namespace
@@ -63,8 +74,8 @@ Ceilings ceilings_of(Device& device, Precision precision, bool remeasure) {
   Ceilings ceilings;
   try {
     ceilings.arithmetic_flops = device.measure_arithmetic_peak(precision);
-    ceilings.matmul_flops = product = measure_matmul({device, precision});
-    ceilings.copy_bytes = copy = measure_copy({device, precision});
+    ceilings.matmul_flops = product = measure_matmul(device, precision);
+    ceilings.copy_bytes = copy = measure_traffic(device, precision);
     write_atomically(file, [&](std::ostream& stream) {
       stream << fmt::format("{} {} {} ;\n", product, copy, ceilings.arithmetic_flops.value_or(0));
     });
