@@ -81,8 +81,8 @@ class KernelBenchmarks {
   void time(benchmark::State& state, const CountedNode& counted, const Variant& variant, int configuration) {
     prepare(*counted.node, variant, configuration);
     while (state.KeepRunningBatch(repeats_)) replay();
-    state.counters["FLOP"] = {counted.node->flops(), benchmark::Counter::kIsIterationInvariantRate};
-    state.counters["bytes"] = {counted.node->bytes(), benchmark::Counter::kIsIterationInvariantRate};
+    state.counters["FLOP/s"] = {counted.node->flops(), benchmark::Counter::kIsIterationInvariantRate};
+    state.counters["bytes/s"] = {counted.node->bytes(), benchmark::Counter::kIsIterationInvariantRate};
     if (counted.launches > 0) state.counters["calls"] = counted.launches;
   }
 

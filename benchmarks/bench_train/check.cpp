@@ -57,6 +57,8 @@ int check_command(const ConfigurationOptions& options, const std::string& filter
     require<UsageError>(filter.empty(), "--filter chooses kernels; PyTorch is compared with whole models");
     return check_against_pytorch(*device, configuration, options.precisions(*device));
   }
+  require<UsageError>(configuration.runtime.tuning.pinned.empty() && !configuration.weights,
+                      "--kernel and --weights need --framework pytorch; to choose kernels, use --filter");
 
   KernelCheck check(*device, filter);
   for (const Precision precision : options.precisions(*device)) {

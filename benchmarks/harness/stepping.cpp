@@ -29,17 +29,23 @@ void Stepper::run(const std::function<bool(int64_t, double)>& go_on,
   };
 
   std::optional<Started> under_way;
-  for (int64_t count = 0; go_on(count, clock.seconds()); ++count) {
-    const Stopwatch fetching;
-    const Batch batch = workload_.next_batch();
-    const double fetch_seconds = fetching.seconds();
-    const auto [run, program] = workload_.train(batch);
-    const Started started{run, {{0, batch.units, batch.tokens}, 0, fetch_seconds, program}};
-    if (is_host_) {
-      finish(started);
-    } else if (const auto before = std::exchange(under_way, started)) {
-      finish(*before);
+  try {
+    for (int64_t count = 0; go_on(count, clock.seconds()); ++count) {
+      const Stopwatch fetching;
+      const Batch batch = workload_.next_batch();
+      const double fetch_seconds = fetching.seconds();
+      const auto [run, program] = workload_.train(batch);
+      const Started started{run, {{0, batch.units, batch.tokens}, 0, fetch_seconds, program}};
+      if (device_.info().is_host) {
+        finish(started);
+      } else if (const auto before = std::exchange(under_way, started)) {
+        finish(*before);
+      }
     }
+  } catch (...) {
+    // The caller may now free what the step under way is using.
+    if (under_way) device_.synchronize();
+    throw;
   }
   if (under_way) finish(*under_way);
 }

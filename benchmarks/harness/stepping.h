@@ -20,7 +20,7 @@ struct FinishedStep : TimedStep {
 /// Runs training steps and watches their loss.
 class Stepper {
  public:
-  Stepper(Workload& workload, const Device& device) : workload_(workload), is_host_(device.info().is_host) {}
+  Stepper(Workload& workload, Device& device) : workload_(workload), device_(device) {}
 
   /// Starts steps while `go_on(steps started, seconds passed)`, and reports each when the device has ended
   /// it. A device with a queue of its own gets each step before the host waits for the one before, so it
@@ -36,7 +36,7 @@ class Stepper {
   void watch(double loss);
 
   Workload& workload_;
-  bool is_host_;
+  Device& device_;
   int64_t finished_ = 0;
   std::optional<double> first_loss_, first_step_seconds_;
 };

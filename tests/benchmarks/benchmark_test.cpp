@@ -97,6 +97,7 @@ TEST_P(Benchmark, TheLargestBatchFitsToTheEndWhenTheLongestPairComesLast) {
   corpus += "a b a b a b a b a b a b a b a b a b a b a b\n";
   folder.write("train.en", corpus);
   folder.write("train.de", corpus);
+  for (const char* held_out : {"valid.en", "valid.de", "test.en", "test.de"}) folder.write(held_out, "b a\n");
   Configuration configuration{.model = "seq2seq",
                               .settings = {"hidden=32", "source=en", "target=de"},
                               .largest_batch = true,

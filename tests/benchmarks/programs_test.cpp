@@ -198,9 +198,10 @@ TEST(BenchTrain, WithWarmCachesTheProcessHoldsLittleBeyondWhatIsReserved) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "the sanitizer's own memory counts towards the process";
 #endif
-  // The full-size model, with the fixed choice of kernels that stands in for a warm cache.
-  const Outcome outcome = run("bench_train", {"--model", "seq2seq", "--device", "cpu", "--deterministic",
-                                              "--steps", "1", "--warmup", "0", "--json", "-"});
+  const Words full_size{"--model", "seq2seq",  "--device", "cpu",    "--steps",
+                        "1",       "--warmup", "0",        "--json", "-"};
+  run("bench_train", full_size);
+  const Outcome outcome = run("bench_train", full_size);
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const json memory = outcome.result().at("memory");
   const double process = memory.at("process_peak_bytes");
@@ -224,8 +225,8 @@ TEST(BenchKernels, GivesRatesAtTheModelsShapes) {
       {"--benchmark_filter=^adam/", "--benchmark_min_time=1x", "--benchmark_format=json"}, "bench_kernels");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const json adam = outcome.result().at("benchmarks").at(0);
-  EXPECT_GT(adam.at("FLOP"), 0);
-  EXPECT_GT(adam.at("bytes"), 0);
+  EXPECT_GT(adam.at("FLOP/s"), 0);
+  EXPECT_GT(adam.at("bytes/s"), 0);
   EXPECT_EQ(adam.at("calls"), 1);
 }
 

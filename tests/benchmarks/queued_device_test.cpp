@@ -110,6 +110,16 @@ TEST(QueuedDevice, TheNextStepIsQueuedBeforeTheHostWaits) {
   EXPECT_EQ(device.started, device.ended);
 }
 
+TEST(QueuedDevice, DivergenceLeavesNoStepUnderWay) {
+  QueuedDevice device;
+  test::script.diverges_at = 5;
+  Session session(device, {.model = "scripted"});
+  const Result result = benchmark_steps(session);
+  EXPECT_EQ(result.status, Status::diverged);
+  EXPECT_NE(result.message.find("at step 5"), std::string::npos);
+  EXPECT_EQ(device.started, device.ended);
+}
+
 TEST(QueuedDevice, PhasesSumToTheStepAndIdleTimeIsNotCompute) {
   QueuedDevice device;
   const Result result = benchmark_on(device);
