@@ -13,9 +13,9 @@ if(TALLY_TESTS)
 endif()
 install(TARGETS ${targets} RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 
-# The C library is the other machine's own. NVIDIA's are opened at run time, so they never show up here.
+# The system's libraries are the other machine's own. NVIDIA's are opened at run time, and never show up here.
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib
-        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)\\.so")
+        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)\\.so" POST_EXCLUDE_REGEXES "^/(usr/)?lib")
 
 # `--strip` covers our own targets alone, and the libraries' symbols are most of their size.
 install(CODE "set(strip \"${CMAKE_STRIP}\")")
