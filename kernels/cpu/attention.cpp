@@ -15,14 +15,26 @@ namespace {
 struct Dimensions : AttentionDimensions {
   /// Where a position of a sample starts in the keys or values.
   int64_t memory_at(int64_t position, int64_t sample) const { return (position * batch + sample) * width; }
+  /// From one of a sample's positions or queries to the next.
+  int64_t step() const { return batch * width; }
 };
 
 /// Computes row `index` of the queries, or position `index` of the memory, which belongs to `sample`.
-using Task = void (*)(const Dimensions& size, const Operands& operands, int64_t index, int64_t sample);
+using Task = void (*)(Dimensions size, const Operands& operands, int64_t index, int64_t sample);
 
+/// Loads from one of a sample's rows, and starts fetching the next: they are too far apart for the hardware
+/// to follow.
 template <class Element>
-HWY_INLINE Floats activation(const Element* query, const Element* key, int64_t at, int64_t lanes) {
-  return tanh(load(query + at, lanes) + load(key + at, lanes));
+HWY_INLINE Floats load_ahead(const Element* from, int64_t lanes, int64_t row_stride) {
+  prefetch_line(from + row_stride);
+  return load(from, lanes);
+}
+
+/// tanh of one fixed row plus one of the rows that stream by.
+template <class Element>
+HWY_INLINE Floats activation(const Element* fixed, const Element* streamed, int64_t lanes,
+                             int64_t row_stride) {
+  return tanh(load(fixed, lanes) + load_ahead(streamed, lanes, row_stride));
 }
 
 /// Writes the sum of `count` rows, each times its weight.
@@ -33,14 +45,17 @@ void weighted_sum(const Element* rows, int64_t row_stride, const float* weights,
     ColumnSums sums(columns);
     for (int64_t row = 0; row < count; ++row) {
       const float weight = weights[row * weight_stride];
-      if (weight != 0) sums.add_row(rows + row * row_stride + start, weight);
+      if (weight == 0) continue;
+      const Element* from = rows + row * row_stride + start;
+      sums.add([&](int64_t at, int64_t lanes)
+                   TALLY_INLINE { return load_ahead(from + at, lanes, row_stride) * Floats(weight); });
     }
     convert(sums.data(), result + start, columns);
   });
 }
 
 template <class Element>
-void attend(const Dimensions& size, const Operands& operands, int64_t row, int64_t sample) {
+void attend(const Dimensions size, const Operands& operands, int64_t row, int64_t sample) {
   const Element* query = operands.input<Element>(0) + row * size.width;
   const float* vector = operands.input<float>(3);
   float* weights = operands.output<float>(1) + row * size.positions;
@@ -51,7 +66,7 @@ void attend(const Dimensions& size, const Operands& operands, int64_t row, int64
     any_kept = true;
     const Element* key = operands.input<Element>(1) + size.memory_at(position, sample);
     weights[position] = static_cast<float>(sum_over(size.width, [&](int64_t at, int64_t lanes) TALLY_INLINE {
-      return activation(query, key, at, lanes) * load(vector + at, lanes);
+      return activation(query + at, key + at, lanes, size.step()) * load(vector + at, lanes);
     }));
   }
   if (any_kept) {
@@ -59,7 +74,7 @@ void attend(const Dimensions& size, const Operands& operands, int64_t row, int64
   } else {
     std::fill_n(weights, size.positions, 0.0F);
   }
-  weighted_sum(operands.input<Element>(2) + size.memory_at(0, sample), size.memory_at(1, 0), weights, 1,
+  weighted_sum(operands.input<Element>(2) + size.memory_at(0, sample), size.step(), weights, 1,
                size.positions, size.width, operands.output<Element>(0) + row * size.width);
 }
 
@@ -73,7 +88,7 @@ void score_gradients_of(const Dimensions& size, const Element* values, const flo
     const Element* value = values + size.memory_at(position, 0);
     gradients[position] =
         static_cast<float>(sum_over(size.width, [&](int64_t at, int64_t lanes) TALLY_INLINE {
-          return load(value + at, lanes) * load(context_gradient + at, lanes);
+          return load_ahead(value + at, lanes, size.step()) * load(context_gradient + at, lanes);
         }));
     mean += double{weights[position]} * gradients[position];
   }
@@ -92,7 +107,7 @@ void store_times_vector(const ColumnSums& sums, const float* vector, Element* re
 }
 
 template <class Element>
-void query_gradient(const Dimensions& size, const Operands& operands, int64_t row, int64_t sample) {
+void query_gradient(const Dimensions size, const Operands& operands, int64_t row, int64_t sample) {
   float* score_gradients = operands.output<float>(1) + row * size.positions;
   score_gradients_of(size, operands.input<Element>(2) + size.memory_at(0, sample),
                      operands.input<float>(4) + row * size.positions,
@@ -108,7 +123,7 @@ void query_gradient(const Dimensions& size, const Operands& operands, int64_t ro
       const Floats gradient(score_gradients[position]);
       const Element* key = operands.input<Element>(1) + size.memory_at(position, sample) + start;
       by_query.add([&](int64_t at, int64_t lanes) TALLY_INLINE {
-        const Floats activated = activation(query, key, at, lanes);
+        const Floats activated = activation(query + at, key + at, lanes, size.step());
         store(multiply_add(gradient, activated, load(by_vector + at, lanes)), by_vector + at, lanes);
         return gradient * slope(activated);
       });
@@ -119,7 +134,7 @@ void query_gradient(const Dimensions& size, const Operands& operands, int64_t ro
 }
 
 template <class Element>
-void key_gradient(const Dimensions& size, const Operands& operands, int64_t position, int64_t sample) {
+void key_gradient(const Dimensions size, const Operands& operands, int64_t position, int64_t sample) {
   for_each_stretch(size.width, [&](int64_t start, int64_t columns) HWY_ATTR {
     const int64_t in_memory = size.memory_at(position, sample) + start;
     const Element* key = operands.input<Element>(1) + in_memory;
@@ -128,8 +143,9 @@ void key_gradient(const Dimensions& size, const Operands& operands, int64_t posi
       const float gradient = operands.input<float>(3)[row * size.positions + position];
       if (gradient == 0) continue;
       const Element* query = operands.input<Element>(0) + row * size.width + start;
-      sums.add([&](int64_t at, int64_t lanes)
-                   TALLY_INLINE { return Floats(gradient) * slope(activation(query, key, at, lanes)); });
+      sums.add([&](int64_t at, int64_t lanes) TALLY_INLINE {
+        return Floats(gradient) * slope(activation(key + at, query + at, lanes, size.step()));
+      });
     }
     store_times_vector(sums, operands.input<float>(2) + start, operands.output<Element>() + in_memory,
                        columns);
@@ -137,8 +153,8 @@ void key_gradient(const Dimensions& size, const Operands& operands, int64_t posi
 }
 
 template <class Element>
-void value_gradient(const Dimensions& size, const Operands& operands, int64_t position, int64_t sample) {
-  weighted_sum(operands.input<Element>(1) + sample * size.width, size.batch * size.width,
+void value_gradient(const Dimensions size, const Operands& operands, int64_t position, int64_t sample) {
+  weighted_sum(operands.input<Element>(1) + sample * size.width, size.step(),
                operands.input<float>(0) + sample * size.positions + position, size.batch * size.positions,
                size.rows / size.batch, size.width,
                operands.output<Element>() + size.memory_at(position, sample));

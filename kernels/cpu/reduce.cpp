@@ -24,7 +24,7 @@ HWY_INLINE void add_rows(ColumnSums& total, int64_t rows, int64_t columns, const
     for (int64_t row = first; row < std::min(rows, first + kGroup); ++row) {
       group.add([&](int64_t at, int64_t lanes) TALLY_INLINE { return term(row, at, lanes); });
     }
-    total.add_row(group.data());
+    total.add([&](int64_t at, int64_t) TALLY_INLINE { return load(group.data() + at); });
   }
 }
 

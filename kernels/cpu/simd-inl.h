@@ -104,6 +104,9 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (at < count) body(at, count - at);
 }
 
+/// Into the second-level cache. The address need not be valid.
+HWY_INLINE void prefetch_line(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 template <class From, class To>
 void convert(const From* from, To* to, int64_t count) {
   for_each_vector(
@@ -139,10 +142,6 @@ class ColumnSums {
   HWY_INLINE void add(const Term& term) {
     for_each_vector(columns_, [&](int64_t at, int64_t lanes)
                                   TALLY_INLINE { store(load(sums_ + at) + term(at, lanes), sums_ + at); });
-  }
-  template <class Element>
-  HWY_INLINE void add_row(const Element* row, float factor = 1) {
-    add([&](int64_t at, int64_t lanes) TALLY_INLINE { return load(row + at, lanes) * Floats(factor); });
   }
 
   const float* data() const { return sums_; }

@@ -22,6 +22,8 @@ struct MatrixView {
 /// What one lane of a product's instruction takes: a float, or the bits of two bf16 neighbours in depth.
 using Word = float;
 
+inline constexpr int64_t kCacheLine = 64;
+
 /// Packed operands are padded with zeros to a multiple of this many words of depth.
 inline constexpr int64_t kDepthMultiple = 16;
 

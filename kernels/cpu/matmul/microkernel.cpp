@@ -1,5 +1,7 @@
 #include "kernels/cpu/matmul/microkernel.h"
 
+#include <span>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/matmul/microkernel.cpp"
 #include <hwy/foreach_target.h>
@@ -12,7 +14,6 @@ namespace {
 
 constexpr int kVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int64_t kWidth = kVectors * kLanes;
-constexpr int64_t kCacheLine = 64;
 
 template <int kGroup>
 HWY_INLINE Floats accumulate(Floats left, Floats right, Floats sum) {
@@ -27,77 +28,138 @@ HWY_INLINE Floats accumulate(Floats left, Floats right, Floats sum) {
   }
 }
 
-void prefetch_rows(const MatrixView& matrix, int64_t rows) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const auto* start = static_cast<const std::byte*>(matrix.at(row, 0).data);
-    for (int64_t at = 0; at < kWidth * size_of(matrix.dtype); at += kCacheLine)
-      __builtin_prefetch(start + at);
+/// Walks through a strip's upcoming memory.
+class Prefetcher {
+ public:
+  explicit Prefetcher(std::span<const Upcoming> blocks) : later_(blocks) {}
+
+  HWY_INLINE void step() {
+    // At one step for each kDepthMultiple words, about what memory can deliver to one core.
+    constexpr int kLines = kWidth > 16 ? 8 : 4;
+    if (block_.rows == 0) {
+      if (later_.empty()) return;
+      block_ = later_.front();
+      later_ = later_.subspan(1);
+      return;
+    }
+#pragma GCC unroll 8
+    for (int line = 0; line < kLines; ++line) prefetch_line(block_.start + in_row_ + line * kCacheLine);
+    in_row_ += kLines * kCacheLine;
+    if (in_row_ >= block_.row_bytes) {
+      in_row_ = 0;
+      block_.start += block_.stride_bytes;
+      --block_.rows;
+    }
+  }
+
+ private:
+  std::span<const Upcoming> later_;
+  Upcoming block_;
+  int64_t in_row_ = 0;
+};
+
+HWY_NOINLINE void prefetch_tile(const MatrixView& matrix, int64_t rows, int64_t column) {
+  const int64_t element = size_of(matrix.dtype);
+  const auto* start = static_cast<const std::byte*>(matrix.data) + column * element;
+  for (int64_t row = 0; row < rows; ++row, start += matrix.stride * element) {
+    // One line more than the row's length, since it may start anywhere in the first.
+    for (int64_t at = 0; at < kWidth * element + kCacheLine; at += kCacheLine) prefetch_line(start + at);
+  }
+}
+
+/// Calls `visit(sum, address)` for each vector of a tile and its place in the matrix.
+template <class Element, size_t kSums, class Visit>
+HWY_INLINE void visit_as(Floats (&sums)[kSums], const MatrixView& matrix, int64_t column,
+                         const Visit& visit) {
+  Element* corner = static_cast<Element*>(matrix.data) + column;
+  const int64_t stride = matrix.stride;
+#pragma GCC unroll 24
+  for (int index = 0; index < int{kSums}; ++index)
+    visit(sums[index], corner + index / kVectors * stride + index % kVectors * kLanes);
+}
+
+template <size_t kSums, class Visit>
+HWY_INLINE void visit_tile(Floats (&sums)[kSums], const MatrixView& matrix, int64_t column,
+                           const Visit& visit) {
+  matrix.dtype == DType::f32 ? visit_as<float>(sums, matrix, column, visit)
+                             : visit_as<Bfloat16>(sums, matrix, column, visit);
+}
+
+HWY_NOINLINE void finish_narrow_tile(const Strip& strip, int64_t column, const float* sums) {
+  for (int64_t row = 0; row < strip.rows; ++row) {
+    for (int64_t at = 0; column + at < strip.columns; at += kLanes) {
+      const int64_t lanes = strip.columns - column - at;
+      Floats sum = load(sums + row * kWidth + at);
+      if (const void* addend = strip.addend.at(row, column + at).data) {
+        sum = sum + (strip.addend.dtype == DType::f32 ? load(static_cast<const float*>(addend), lanes)
+                                                      : load(static_cast<const Bfloat16*>(addend), lanes));
+      }
+      void* result = strip.result.at(row, column + at).data;
+      strip.result.dtype == DType::f32 ? store(sum, static_cast<float*>(result), lanes)
+                                       : store(sum, static_cast<Bfloat16*>(result), lanes);
+    }
+  }
+}
+
+/// Adds kDepthMultiple words of depth to a tile: one cache line of each left-hand row.
+template <int kGroup, size_t kSums>
+HWY_INLINE void add_products(Floats (&sums)[kSums], const Word* left, int64_t left_stride,
+                             const Word* right) {
+#pragma GCC unroll 4
+  for (int step = 0; step < kDepthMultiple; ++step) {
+    Floats across[kVectors];
+#pragma GCC unroll 4
+    for (int vector = 0; vector < kVectors; ++vector)
+      across[vector] = load(right + step * kWidth + vector * kLanes);
+#pragma GCC unroll 6
+    for (int row = 0; row < int{kSums} / kVectors; ++row) {
+      const Floats down(left[row * left_stride + step]);
+#pragma GCC unroll 4
+      for (int vector = 0; vector < kVectors; ++vector) {
+        Floats& sum = sums[row * kVectors + vector];
+        sum = accumulate<kGroup>(down, across[vector], sum);
+      }
+    }
   }
 }
 
 template <int kGroup, int kRows>
-void sum_products(const Tile& tile, float* results) {
-  constexpr int kSteps = 4;
-  // Enough to bring in the next panel during eight tiles.
-  constexpr int kPrefetches = std::max<int>(1, kWidth / 32);
-  const Word* left = tile.left;
-  const Word* right = tile.right;
-  const auto* upcoming = static_cast<const std::byte*>(tile.upcoming);
-  const int64_t advance =
-      std::min(kCacheLine, ceil_div(tile.upcoming_bytes, tile.depth / kSteps * kPrefetches));
+void multiply_rows(const Strip& strip) {
+  Prefetcher prefetcher(strip.upcoming);
+  for (int64_t column = 0; column < strip.columns; column += kWidth) {
+    prefetch_tile(strip.result, kRows, column);
+    if (strip.addend.data != nullptr && strip.addend.data != strip.result.data)
+      prefetch_tile(strip.addend, kRows, column);
 
-  Floats sums[kRows * kVectors];
+    Floats sums[kRows * kVectors];
 #pragma GCC unroll 24
-  for (Floats& sum : sums) sum = Floats(0.0F);
-  for (const Word* end = left + tile.depth; left != end;) {
-#pragma GCC unroll 2
-    for (int line = 0; line < kPrefetches; ++line, upcoming += advance) __builtin_prefetch(upcoming, 0, 2);
-#pragma GCC unroll 4
-    for (int step = 0; step < kSteps; ++step, ++left, right += kWidth) {
-      Floats across[kVectors];
-#pragma GCC unroll 4
-      for (int vector = 0; vector < kVectors; ++vector) across[vector] = load(right + vector * kLanes);
-#pragma GCC unroll 6
-      for (int row = 0; row < kRows; ++row) {
-        const Floats down(left[row * kLeftStride]);
-#pragma GCC unroll 4
-        for (int vector = 0; vector < kVectors; ++vector) {
-          Floats& sum = sums[row * kVectors + vector];
-          sum = accumulate<kGroup>(down, across[vector], sum);
-        }
-      }
+    for (Floats& sum : sums) sum = Floats(0.0F);
+    const Word* right = strip.right + column / kWidth * strip.panel_stride;
+    for (int64_t at = 0; at < strip.depth; at += kDepthMultiple) {
+      prefetcher.step();
+      add_products<kGroup>(sums, strip.left + at, strip.left_stride, right + at * kWidth);
     }
-  }
-#pragma GCC unroll 24
-  for (int index = 0; index < kRows * kVectors; ++index) store(sums[index], results + index * kLanes);
-}
 
-template <class Addend, class Result>
-void write_tile(const Tile tile, const float* sums) {
-  const auto* addend = static_cast<const Addend*>(tile.addend.data);
-  auto* result = static_cast<Result*>(tile.result.data);
-  for (int64_t row = 0; row < tile.rows; ++row) {
-    for_each_vector(tile.columns, [&](int64_t at, int64_t lanes) TALLY_INLINE {
-      Floats sum = load(sums + row * kWidth + at);
-      if (addend != nullptr) sum = sum + load(addend + row * tile.addend.stride + at, lanes);
-      store(sum, result + row * tile.result.stride + at, lanes);
-    });
+    const auto save = [](Floats sum, auto* address) TALLY_INLINE { store(sum, address); };
+    if (column + kWidth > strip.columns) {
+      float whole[kRows * kWidth];
+      visit_as<float>(sums, {whole, DType::f32, kWidth}, 0, save);
+      return finish_narrow_tile(strip, column, whole);
+    }
+    if (strip.addend.data != nullptr) {
+      visit_tile(sums, strip.addend, column,
+                 [](Floats& sum, auto* address) TALLY_INLINE { sum = sum + load(address); });
+    }
+    visit_tile(sums, strip.result, column, save);
   }
 }
 
 template <int kGroup>
-void multiply(const Tile& tile) {
-  static constexpr std::array<void (*)(const Tile&, float*), kMostTileRows> kByRows{
-      sum_products<kGroup, 1>, sum_products<kGroup, 2>, sum_products<kGroup, 3>,
-      sum_products<kGroup, 4>, sum_products<kGroup, 5>, sum_products<kGroup, 6>};
-  prefetch_rows(tile.result, tile.rows);
-  if (tile.addend.data != nullptr && tile.addend.data != tile.result.data)
-    prefetch_rows(tile.addend, tile.rows);
-  HWY_ALIGN float sums[kMostTileRows * kWidth];
-  kByRows[tile.rows - 1](tile, sums);
-  with_element(tile.addend.dtype, [&]<class Addend>(Addend) {
-    with_element(tile.result.dtype, [&]<class Result>(Result) { write_tile<Addend, Result>(tile, sums); });
-  });
+void multiply(const Strip& strip) {
+  static constexpr std::array<void (*)(const Strip&), kMostTileRows> kByRows{
+      multiply_rows<kGroup, 1>, multiply_rows<kGroup, 2>, multiply_rows<kGroup, 3>,
+      multiply_rows<kGroup, 4>, multiply_rows<kGroup, 5>, multiply_rows<kGroup, 6>};
+  kByRows[strip.rows - 1](strip);
 }
 
 template <int kGroup>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "engine/ops/matmul.h"
 #include "kernels/cpu/matmul/matrix.h"
 
@@ -9,24 +11,30 @@ namespace tally::cpu {
 inline constexpr int kMostTileRows = 6;
 /// In words. Deep enough that loading and storing a tile is a hundredth of its work.
 inline constexpr int64_t kMostTileDepth = 512;
-/// Words from one packed row of the left-hand matrix to the next; not a power of two, so that a tile's rows
-/// fall in different cache sets.
-inline constexpr int64_t kLeftStride = kMostTileDepth + kDepthMultiple;
 
-/// result = left x right + addend, for as much of the result as fits in registers.
-struct Tile {
+/// Memory that will be needed soon.
+struct Upcoming {
+  const std::byte* start = nullptr;
+  int64_t rows = 0, row_bytes = 0, stride_bytes = 0;
+};
+
+/// result = left x right + addend, for one row of tiles. A tile is as much of the result as fits in
+/// registers.
+struct Strip {
   const Word* left;
-  /// One panel.
+  /// In words.
+  int64_t left_stride;
+  /// The first panel, and the words from each to the next.
   const Word* right;
+  int64_t panel_stride;
   /// In words, a multiple of kDepthMultiple.
   int64_t depth;
   int64_t rows, columns;
   /// May have no data, or be the result.
   MatrixView addend;
   MatrixView result;
-  /// Memory that later tiles need, fetched evenly while this one computes.
-  const void* upcoming;
-  int64_t upcoming_bytes;
+  /// Fetched into the second-level cache a few lines at a time, in order, for as long as the strip takes.
+  std::array<Upcoming, 3> upcoming;
 };
 
 /// The innermost loop of a product, for the best instruction set at hand.
@@ -35,7 +43,7 @@ struct Microkernel {
   int64_t width;
   /// Values to a word.
   int64_t group;
-  void (*multiply)(const Tile& tile);
+  void (*multiply)(const Strip& strip);
   /// Runs the same arithmetic instructions with no memory access, and gives their FLOPs.
   double (*spin)(int64_t rounds);
 

@@ -119,7 +119,8 @@ class Call {
     scratchpad_ = add_argument(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
     if (term.adds_partial) {
       const int role = DNNL_ARG_ATTR_MULTIPLE_POST_OP(*term.adds_partial) | DNNL_ARG_SRC_1;
-      partial_ = add_argument(role, description.query_md(dnnl::query::exec_arg_md, role));
+      partial_ =
+          add_argument(role, {description.dst_desc().get_dims(), dnnl::memory::data_type::f32, Tag::ab});
     }
   }
 

@@ -47,6 +47,15 @@ class Words {
     return vector_at<false>(row, column);
   }
 
+  HWY_INLINE void prefetch(int64_t row, int64_t column) const {
+    if constexpr (kPairing == Pairing::across_rows) {
+      prefetch_line(data_ + 2 * row * stride_ + column);
+      prefetch_line(data_ + (2 * row + 1) * stride_ + column);
+    } else {
+      prefetch_line(data_ + row * stride_ + column * (kPairing == Pairing::along_rows ? 2 : 1));
+    }
+  }
+
  private:
   template <bool kInside>
   HWY_INLINE Floats values_at(int64_t row, int64_t column) const {
@@ -77,12 +86,15 @@ HWY_INLINE void transpose(Floats (&square)[kLanes]) {
 template <class Source>
 void pack_straight(const PackJob job) {
   const Source words(job);
+  // The hardware follows a row, but cannot guess the next. This runs a few kilobytes ahead.
+  const int64_t rows_ahead = ceil_div(1024, job.columns);
   for (int64_t row = 0; row < job.rows; ++row) {
     Word* to = job.panels + row * job.width;
     for (int64_t first = 0; first < job.columns; first += job.width, to += job.panel_stride) {
       const int64_t count = std::min(job.width, job.columns - first);
       int64_t at = 0;
       for (; at < count && words.reaches(row + 1, first + at + kLanes); at += kLanes) {
+        words.prefetch(row + rows_ahead, first + at);
         store(words.template vector_at<true>(row, first + at), to + at);
       }
       for (; at < count; at += kLanes) store(words.vector_at_edge(row, first + at), to + at);
@@ -99,8 +111,10 @@ void pack_transposed(const PackJob job) {
     for (; row < job.rows && words.reaches(column + kLanes, row + kLanes); row += kLanes) {
       Floats square[kLanes];
 #pragma GCC unroll 16
-      for (int lane = 0; lane < kLanes; ++lane)
+      for (int lane = 0; lane < kLanes; ++lane) {
+        words.prefetch(column + kLanes + lane, row);
         square[lane] = words.template vector_at<true>(column + lane, row);
+      }
       transpose(square);
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) store(square[lane], to + (row + lane) * job.width);
