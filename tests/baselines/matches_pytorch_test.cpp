@@ -1,8 +1,6 @@
-#include <gmock/gmock.h>
-
-#include <algorithm>
-
 #include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/session.h"
+#include "engine/nn/safetensors.h"
 #include "tests/support/support.h"
 
 namespace tally {
@@ -15,6 +13,16 @@ Configuration small_seq2seq() {
           .batch_size = 12};
 }
 
+/// A small network's starting weights leave the attention flat, and its gradients too near zero to judge.
+HostTensors enlarged_weights(Device& device, const Configuration& configuration) {
+  HostTensors weights = Session(device, configuration).workload().parameters().read_weights(device);
+  for (auto& [name, tensor] : weights) {
+    if (name.ends_with(".bias")) continue;
+    for (float& value : tensor.elements<float>()) value *= 4;
+  }
+  return weights;
+}
+
 class MatchesPytorch : public testing::TestWithParam<std::tuple<std::string, std::string, std::string>> {};
 
 TEST_P(MatchesPytorch, InLossGradientsAndUpdates) {
@@ -24,12 +32,15 @@ TEST_P(MatchesPytorch, InLossGradientsAndUpdates) {
   Configuration configuration = small_seq2seq();
   configuration.runtime.precision = parse_precision(precision);
   configuration.runtime.optimize = optimize == "all";
+  const test::ScratchFolder folder;
+  configuration.weights = folder / "weights.safetensors";
+  write_safetensors(*configuration.weights, enlarged_weights(*device, configuration));
 
   const std::vector<Agreement> agreements = compare_with_pytorch(*device, configuration);
   constexpr size_t kWeights = 21;
   EXPECT_EQ(agreements.size(), kWeights + 2);
   for (const Agreement& one : agreements) {
-    EXPECT_GT(one.norm, 0) << one.quantity;
+    EXPECT_LT(one.allowed, 0.25 * one.norm) << one.quantity << " would match even if it were wrong";
     EXPECT_LE(one.error, one.allowed) << one.quantity << "; PyTorch's error is " << one.pytorch_error;
   }
 }
