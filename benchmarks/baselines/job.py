@@ -16,7 +16,6 @@ class Job:
     precision: str
     threads: int
     batches: int
-    cache: str
     # For a benchmark: `steps` timed steps if given, else as many as fit `seconds`.
     warmup: int = 0
     steps: int | None = None

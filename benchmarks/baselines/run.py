@@ -20,11 +20,10 @@ LOG_CHARACTERS = 4000
 def run_mode(job: Job, name: str) -> dict[str, Any]:
     """A process of its own keeps a mode's memory and its crashes from the others."""
     environment = os.environ | MODES[name].environment(job.on_gpu)
-    environment.setdefault("TORCHINDUCTOR_CACHE_DIR", job.cache)
     # The system's compiler may be too old to vectorise the generated code well.
     compiler = HERE.parent.parent / ".deps/build/bin/g++"
     if compiler.exists():
-        environment["CXX"] = str(compiler)
+        environment["CXX"] = str(compiler.resolve())
     command = [sys.executable, str(HERE / "worker.py"), str(job.folder), name]
     # A file, since a pipe would stay open as long as any compiler that the worker left behind.
     log = job.folder / f"{name}.log"

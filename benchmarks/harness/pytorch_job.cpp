@@ -27,13 +27,10 @@ PytorchJob::Folder::~Folder() {
 
 PytorchJob::PytorchJob(const Session& session, int64_t batches) {
   const DeviceInfo& device = session.device().info();
-  description_ = {{"model", session.model().name},
-                  {"settings", json::object()},
-                  {"device", device.name},
-                  {"precision", format_as(session.configuration().runtime.precision)},
-                  {"threads", device.threads},
-                  {"batches", batches},
-                  {"cache", fs::absolute(cache_directory() / "inductor")}};
+  description_ = {
+      {"model", session.model().name}, {"settings", json::object()},
+      {"device", device.name},         {"precision", format_as(session.configuration().runtime.precision)},
+      {"threads", device.threads},     {"batches", batches}};
   for (const Setting& setting : session.options().settings.all()) {
     description_["settings"][setting.name] = setting.value;
   }

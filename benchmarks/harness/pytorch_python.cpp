@@ -20,9 +20,8 @@ std::string baseline_python() {
   if (const char* given = std::getenv("TALLY_PYTHON"); given != nullptr && *given != '\0') return given;
   const fs::path tree = baselines_directory().parent_path().parent_path();
   if (!fs::exists(tree / "environment.yml")) return "python3";
-  const fs::path python = tree / ".deps/baseline/bin/python";
-  if (!fs::exists(python)) run_program({tree / "scripts/setup", "baseline"});
-  return python;
+  run_program({tree / "scripts/setup", "baseline"});
+  return fs::canonical(tree / ".deps/baseline/bin") / "python";
 }
 
 fs::path baselines_directory() {
