@@ -7,7 +7,6 @@ dependencies:
   - cuda-cudart-static
   - cuda-driver-dev
   - cuda-cupti-dev
-  - cuda-nvml-dev
   - cuda-nvrtc-dev
   - cuda-nvtx-dev
   - libcublas-dev
