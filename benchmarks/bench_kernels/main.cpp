@@ -98,6 +98,7 @@ class KernelBenchmarks {
 
 void initialize_google_benchmark(std::vector<std::string>& flags) {
   std::vector<char*> pointers;
+  pointers.reserve(flags.size());
   for (std::string& flag : flags) pointers.push_back(flag.data());
   int count = static_cast<int>(pointers.size());
   benchmark::Initialize(&count, pointers.data());

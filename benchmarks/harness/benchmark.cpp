@@ -109,6 +109,7 @@ void add_phases(Result& result, const Work& timed, const Work& profiled, Profile
 
 std::vector<KernelUse> kernels_a_step(const Profile& profile, double steps) {
   std::vector<KernelUse> kernels;
+  kernels.reserve(profile.kernels.size());
   for (const auto& [key, totals] : profile.kernels) {
     kernels.push_back({key.op, key.variant, key.layer, static_cast<double>(totals.calls) / steps,
                        totals.seconds / steps, totals.flops / steps, totals.bytes / steps});

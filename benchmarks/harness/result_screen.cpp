@@ -173,6 +173,7 @@ std::string quality(const std::optional<Training>& training) {
 
 std::string format_quality(const std::map<std::string, double>& quality) {
   std::vector<std::string> figures;
+  figures.reserve(quality.size());
   for (const auto& [name, value] : quality) figures.push_back(fmt::format("{} {:.2f}", name, value));
   return fmt::format("{}", fmt::join(figures, ", "));
 }
