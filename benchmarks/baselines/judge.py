@@ -34,7 +34,7 @@ def results(job: Job, exact: bool) -> Tensors:
 def judge(job: Job) -> dict[str, Any]:
     configure(job)
     truth = results(job, exact=True)
-    with WideProducts() if lacks_fast_products(job) else nullcontext():
+    with WideProducts() if lacks_fast_products(job) else nullcontext():  # type: ignore[no-untyped-call]
         pytorch = results(job, exact=False)
     engine = load_file(job.folder / "results.safetensors")
     return {

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -138,7 +139,7 @@ class Model:
         step = compiled(decode_step)
         self._output_loss = compiled(output_loss)
         self._decode: Callable[[Fixed, State, Tensor], Tensor] = (
-            compiled(decode) if compilation == "unrolled" else lambda *given: decode(*given, step)
+            compiled(decode) if compilation == "unrolled" else partial(decode, step=step)
         )
 
     def prepare(self, tensors: Tensors) -> Tensors:

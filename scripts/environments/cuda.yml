@@ -2,7 +2,7 @@
 channels:
   - conda-forge
 dependencies:
-  - cuda-version=13.0
+  - cuda-version=13.1
   - cuda-nvcc-impl
   - cuda-cudart-static
   - cuda-driver-dev

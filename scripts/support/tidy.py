@@ -37,6 +37,7 @@ def main(passed: Path, only: list[str]) -> int:
     extra = [
         f"--gcc-install-dir={internal_headers.parent}",
         f"--sysroot={output_of('g++', '-print-sysroot')}",
+        f"-isystem{(ROOT / '.deps/build/include').resolve()}",
         f"-idirafter{internal_headers}",
         "-w",  # Warnings are the compiler's job.
     ]
