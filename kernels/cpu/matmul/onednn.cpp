@@ -166,11 +166,19 @@ Launch prepare(const Node& node, const KernelContext& context) {
   };
 }
 
+/// Every sequence length brings large products of its own, and trying two kernels on each takes half a minute
+/// in all, for nothing: ours is near the peak there. Products on panels are the same for all lengths.
+bool supports(const Node& node, const KernelContext& context) {
+  constexpr double kMostFlopsToTry = 2.5e8;
+  if (uses_amx(node, context)) return true;
+  return (node.as<MatmulAttributes>().panels || node.flops() <= kMostFlopsToTry) && recipe_for(node, context);
+}
+
 const RegisterVariant kOneDnn{{
     .op = &kMatmul,
     .backend = "cpu",
     .name = "onednn",
-    .supports = onednn_can_multiply,
+    .supports = supports,
     .workspace =
         [](const Node& node, const KernelContext& context) {
           const Recipe& recipe = recipe_for(node, context).value();
@@ -191,8 +199,8 @@ bool has_amx() {
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAmx) == kAmx;
 }
 
-bool onednn_can_multiply(const Node& matmul, const KernelContext& context) {
-  return recipe_for(matmul, context).has_value();
+bool uses_amx(const Node& matmul, const KernelContext& context) {
+  return matmul.inputs[0].dtype() == DType::bf16 && has_amx() && recipe_for(matmul, context);
 }
 
 }  // namespace tally::cpu

@@ -193,7 +193,7 @@ void run_part(const Tiling& tiling, const Operands& operands, int64_t part) {
 
 bool supports(const Node& node, const KernelContext& context) {
   // Vector units cannot keep up with AMX, and a run without tuning would choose this variant.
-  if (node.inputs[0].dtype() == DType::bf16 && has_amx() && onednn_can_multiply(node, context)) return false;
+  if (uses_amx(node, context)) return false;
   const std::optional<PanelLayout>& panels = node.as<MatmulAttributes>().panels;
   return !panels || can_read(*panels);
 }
