@@ -33,11 +33,7 @@ int report(const Configuration& configuration, const JsonTarget& json,
   if (json && !json_alone) require_usable_target(*json, configuration);
 
   Result result = describe(configuration);
-  record_failures(result, [&] {
-    const std::unique_ptr<Device> device = open_device(configuration.device, configuration.threads);
-    const std::optional<Result> refusal = refuse_hopeless_batch(*device, configuration);
-    result = refusal ? *refusal : work(*device);
-  });
+  record_failures(result, [&] { result = work(*open_device(configuration.device, configuration.threads)); });
 
   fmt::print(json_alone ? stderr : stdout, "{}", format_screen(result));
   if (json_alone) {

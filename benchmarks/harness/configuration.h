@@ -19,7 +19,7 @@ struct Configuration {
   /// Each is "KEY=VALUE".
   std::vector<std::string> settings;
   std::optional<int64_t> batch_size;
-  /// The largest that fits the memory limit, up to `batch_size` if that is set.
+  /// In place of `batch_size`: the largest that fits the memory limit.
   bool largest_batch = false;
   std::optional<int64_t> memory_limit;
 

@@ -38,34 +38,12 @@ Result forecast(const Session& session) {
   if (session.fits()) return result;
 
   const int64_t batch_size = session.options().batch_size;
-  const int64_t largest = batch_size > 1 ? session.largest_batch_size(batch_size - 1) : 0;
+  const int64_t largest = batch_size > 1 ? session.largest_batch_size() : 0;
   result.status = Status::out_of_memory;
   result.message = fmt::format(
       "a batch of {} needs {}, but the limit is {}; {}", batch_size, format_bytes(session.bytes_to_reserve()),
       format_bytes(session.memory_limit()),
       largest > 0 ? fmt::format("the largest that fits is --batch-size {}", largest) : "no batch size fits");
-  return result;
-}
-
-std::optional<Result> refuse_hopeless_batch(Device& device, Configuration configuration) {
-  constexpr int64_t kQuickToPlan = 16384;
-  const int64_t wanted = configuration.batch_size.value_or(0);
-  if (wanted <= kQuickToPlan) return std::nullopt;
-  configuration.largest_batch = true;
-  const Session largest(device, std::move(configuration));
-  const int64_t fitting = largest.options().batch_size;
-  if (fitting > wanted / 2) return std::nullopt;
-
-  Result result = forecast(largest);
-  result.config.batch_size = wanted;
-  result.warnings.push_back(
-      fmt::format("The memory and FLOPs are those of a batch of {}, not {}.", fitting, wanted));
-  if (result.status == Status::ok) {
-    result.status = Status::out_of_memory;
-    result.message =
-        fmt::format("a batch of {} is far beyond the limit of {}; the largest that fits is --batch-size {}",
-                    wanted, format_bytes(largest.memory_limit()), fitting);
-  }
   return result;
 }
 

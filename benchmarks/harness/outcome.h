@@ -12,10 +12,6 @@ void record_failures(Result& result, const std::function<void()>& work);
 /// the message gives the largest batch that would.
 Result forecast(const Session& session);
 
-/// Planning a huge batch takes minutes. This refuses one that is far from fitting in seconds, with the
-/// forecast for the largest that fits.
-std::optional<Result> refuse_hopeless_batch(Device& device, Configuration configuration);
-
 /// If the session fits, prepares it and lets `work` step it.
 Result run_session(Session& session, const std::function<void(Stepper&, Result&)>& work);
 

@@ -21,13 +21,13 @@ int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload) {
 
 }  // namespace
 
-int64_t largest_size_within(int64_t limit, int64_t most, const std::function<int64_t(int64_t)>& bytes_for) {
+int64_t largest_size_within(int64_t limit, const std::function<int64_t(int64_t)>& bytes_for) {
   struct Probe {
     int64_t size, bytes;
   };
   Probe fits{1, bytes_for(1)};
   if (fits.bytes > limit) return 0;
-  int64_t too_large = most + 1;
+  int64_t too_large = kLargestBatchSize + 1;
 
   // A probe plans a whole model, so few are wanted. Memory is nearly linear in the size, and the line
   // through the last two probes comes close. Halving takes over if that does not settle it soon.
@@ -64,17 +64,14 @@ Session::Session(Device& device, Configuration configuration)
           std::llround(kUsableShareOfFreeMemory * static_cast<double>(device.memory_status().free_bytes)))),
       runtime_(std::make_unique<Runtime>(device, configuration_.runtime)) {
   for (const std::string& assignment : configuration_.settings) options_.settings.assign(assignment);
-  if (configuration_.largest_batch) {
-    options_.batch_size =
-        std::max<int64_t>(largest_batch_size(configuration_.batch_size.value_or(kLargestBatchSize)), 1);
-  }
+  if (configuration_.largest_batch) options_.batch_size = std::max<int64_t>(largest_batch_size(), 1);
   workload_ = model_.make(*runtime_, options_);
 }
 
 int64_t Session::bytes_to_reserve() const { return most_bytes_to_reserve(*runtime_, *workload_); }
 
-int64_t Session::largest_batch_size(int64_t most) const {
-  return largest_size_within(memory_limit_, most, [&](int64_t batch_size) {
+int64_t Session::largest_batch_size() const {
+  return largest_size_within(memory_limit_, [&](int64_t batch_size) {
     WorkloadOptions options = options_;
     options.batch_size = batch_size;
     Runtime runtime(device_, configuration_.runtime);

@@ -24,8 +24,8 @@ class Session {
   /// As configured, else nine tenths of what the device had free.
   int64_t memory_limit() const { return memory_limit_; }
   bool fits() const { return bytes_to_reserve() <= memory_limit_; }
-  /// The largest batch size up to `most` that fits the limit; 0 if none does. Plans, and allocates nothing.
-  int64_t largest_batch_size(int64_t most) const;
+  /// The largest batch size that fits the limit; 0 if none does. Plans, and allocates nothing.
+  int64_t largest_batch_size() const;
 
   /// Tunes, allocates and captures every training Program, and loads the starting weights.
   void prepare();
@@ -43,8 +43,7 @@ class Session {
   std::unique_ptr<Workload> workload_;
 };
 
-/// The largest size up to `most` whose `bytes_for` is within the limit; 0 if none is. The bytes must not fall
-/// as sizes grow.
-int64_t largest_size_within(int64_t limit, int64_t most, const std::function<int64_t(int64_t)>& bytes_for);
+/// The largest size whose `bytes_for`, which must not fall as sizes grow, is within the limit; 0 if none is.
+int64_t largest_size_within(int64_t limit, const std::function<int64_t(int64_t)>& bytes_for);
 
 }  // namespace tally

@@ -65,8 +65,10 @@ Tensors plain_linear(const Node&, const Tensors& inputs) {
 /// Equal chunks where the rows allow it, so that they share their tuned kernels.
 std::vector<int64_t> chunk_lengths(int64_t rows, int64_t bytes_a_row, const DeviceTraits& traits) {
   constexpr int64_t kRowMultiple = 16;
-  const int64_t length =
-      round_up(ceil_div(rows, ceil_div(rows * bytes_a_row, traits.logits_chunk_bytes)), kRowMultiple);
+  // Past this many the logits are a small part of the step's memory, and planning would only take longer.
+  constexpr int64_t kMostChunks = 64;
+  const int64_t chunks = std::min(kMostChunks, ceil_div(rows * bytes_a_row, traits.logits_chunk_bytes));
+  const int64_t length = round_up(ceil_div(rows, chunks), kRowMultiple);
   std::vector<int64_t> lengths;
   for (int64_t left = rows; left > 0; left -= length) lengths.push_back(std::min(left, length));
   return lengths;

@@ -39,7 +39,7 @@ TEST(LargestSize, IsExactForAnyRisingNeed) {
       [](int64_t size) { return 900 * std::min<int64_t>(size, 30); }};
   for (const auto& need : needs) {
     for (const int64_t limit : {0, 1, 5037, 9999, 123'456, 7'654'321}) {
-      const int64_t size = largest_size_within(limit, kLargestBatchSize, need);
+      const int64_t size = largest_size_within(limit, need);
       EXPECT_TRUE(size == 0 || need(size) <= limit) << limit;
       EXPECT_TRUE(size == kLargestBatchSize || need(size + 1) > limit) << limit;
     }
@@ -48,7 +48,7 @@ TEST(LargestSize, IsExactForAnyRisingNeed) {
 
 TEST(LargestSize, TakesFewProbesWhenTheNeedIsLinear) {
   int probes = 0;
-  largest_size_within(100'000, kLargestBatchSize, [&](int64_t size) {
+  largest_size_within(100'000, [&](int64_t size) {
     ++probes;
     return 5000 + 37 * size;
   });

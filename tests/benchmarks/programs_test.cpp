@@ -141,17 +141,15 @@ TEST(BenchTrain, DivergenceGivesStatus1AndNoThroughput) {
 }
 
 TEST(BenchTrain, ABatchThatCannotFitIsRefusedWithTheLargestThatWould) {
+  const Outcome refused = run_small({"--batch-size", "5000", "--memory-limit", "4MiB", "--json", "-"});
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_EQ(refused.result().at("status"), "out_of_memory");
+  EXPECT_THAT(refused.err, HasSubstr("feature_maps"));
   const json largest =
       run_small({"plan", "--batch-size", "max", "--memory-limit", "4MiB", "--json", "-"}).result();
   EXPECT_LE(largest.at("memory").at("reserved_bytes"), 4 << 20);
-  for (const char* batch_size : {"5000", "1000000"}) {
-    const Outcome refused = run_small({"--batch-size", batch_size, "--memory-limit", "4MiB", "--json", "-"});
-    EXPECT_EQ(refused.status, 1);
-    EXPECT_EQ(refused.result().at("status"), "out_of_memory");
-    EXPECT_THAT(refused.err, HasSubstr("feature_maps"));
-    EXPECT_THAT(refused.err,
-                HasSubstr("fits is --batch-size " + largest.at("config").at("batch_size").dump() + "\n"));
-  }
+  EXPECT_THAT(refused.err,
+              HasSubstr("fits is --batch-size " + largest.at("config").at("batch_size").dump() + "\n"));
 }
 
 TEST(BenchTrain, AFailureStillGivesValidJson) {
