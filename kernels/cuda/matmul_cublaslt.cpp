@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/ops/matmul.h"
+#include "engine/ops/pointwise.h"
 #include "kernels/cuda/runtime/cuda_device.h"
 #include "kernels/cuda/runtime/libraries.h"
 
@@ -84,7 +85,7 @@ struct Term {
   }
 };
 
-Launch prepare(const Node& node, const KernelContext& context) {
+Launch prepare_terms(const Node& node, const KernelContext& context) {
   const MatmulDimensions dimensions = matmul_dimensions(node);
   std::vector<Term> terms;
   for (size_t index = 0; index < dimensions.depths.size(); ++index) terms.emplace_back(node, index, context);
@@ -108,16 +109,67 @@ Launch prepare(const Node& node, const KernelContext& context) {
   };
 }
 
+/// Each call stores its result, so in bf16 a sum of several terms would be rounded after every one.
+bool sums_in_workspace(const Node& node) {
+  return node.types[0].dtype == DType::bf16 && node.as<MatmulAttributes>().terms > 1;
+}
+
+/// Such a sum as two nodes: its terms in f32, then the addend and the one rounding.
+struct WideSum {
+  Graph graph;
+  const Node *terms, *rounding;
+
+  explicit WideSum(const Node& node) {
+    MatmulAttributes attributes = node.as<MatmulAttributes>();
+    attributes.dtype = DType::f32;
+    Tensors inputs;
+    for (const Tensor& input : node.inputs) inputs.push_back(graph.input({}, input.type()));
+    const auto addend = inputs.begin() + 2 * std::ptrdiff_t{attributes.terms};
+    terms = &graph.record(kMatmul, {inputs.begin(), addend}, attributes);
+    Tensors parts{terms->output()};
+    Expression sum{{Scalar::input, {0}}};
+    if (addend != inputs.end()) {
+      parts.push_back(*addend);
+      sum.insert(sum.end(), {{Scalar::input, {1}}, {Scalar::add, {0, 1}}});
+    }
+    rounding = &graph.record(kPointwise, parts, PointwiseAttributes{sum, node.types[0]});
+  }
+};
+
+Launch prepare(const Node& node, const KernelContext& context) {
+  if (!sums_in_workspace(node)) return prepare_terms(node, context);
+  const WideSum sum(node);
+  return [multiply = prepare_terms(*sum.terms, context),
+          round = variants_for(*sum.rounding, context).at(0)->prepare(*sum.rounding, context),
+          factors = std::ssize(sum.terms->inputs)](const Operands& operands) {
+    void* wide = static_cast<std::byte*>(operands.workspace) + kWorkspaceBytes;
+    multiply({.inputs = operands.inputs, .outputs = {wide}, .workspace = operands.workspace});
+    Operands parts{.inputs = {wide}, .outputs = operands.outputs};
+    parts.inputs.insert(parts.inputs.end(), operands.inputs.begin() + factors, operands.inputs.end());
+    parts.settled.resize(parts.inputs.size());
+    round(parts);
+  };
+}
+
+int64_t workspace(const Node& node, const KernelContext&) {
+  return int64_t{kWorkspaceBytes} +
+         (sums_in_workspace(node) ? node.types[0].count() * size_of(DType::f32) : 0);
+}
+
+int configurations(const Node& node, const KernelContext& context) {
+  const auto count = [&](const Node& terms) {
+    return static_cast<int>(Term(terms, 0, context).algorithms.size());
+  };
+  return sums_in_workspace(node) ? count(*WideSum(node).terms) : count(node);
+}
+
 const RegisterVariant kCublasLt({
     .op = &kMatmul,
     .backend = "cuda",
     .name = "cublaslt",
     .supports = [](const Node& node, const KernelContext&) { return !node.as<MatmulAttributes>().panels; },
-    .workspace = [](const Node&, const KernelContext&) { return static_cast<int64_t>(kWorkspaceBytes); },
-    .configurations =
-        [](const Node& node, const KernelContext& context) {
-          return static_cast<int>(Term(node, 0, context).algorithms.size());
-        },
+    .workspace = workspace,
+    .configurations = configurations,
     .prepare = prepare,
 });
 
