@@ -90,7 +90,8 @@ TEST_P(Benchmark, ARateAboveTheCeilingIsFlagged) {
 }
 
 TEST_P(Benchmark, TheLargestBatchFitsToTheEndWhenTheLongestPairComesLast) {
-  constexpr int64_t kLimit = 4 << 20;
+  // On a GPU, products take 8 MiB of workspace at any batch size.
+  const int64_t limit = (device_->info().is_host ? 4 : 12) << 20;
   const test::ScratchFolder folder;
   std::string corpus;
   for (int line = 0; line < 1000; ++line) corpus += "a b\n";
@@ -101,7 +102,7 @@ TEST_P(Benchmark, TheLargestBatchFitsToTheEndWhenTheLongestPairComesLast) {
   Configuration configuration{.model = "seq2seq",
                               .settings = {"hidden=32", "source=en", "target=de"},
                               .largest_batch = true,
-                              .memory_limit = kLimit,
+                              .memory_limit = limit,
                               .data = folder.path()};
   Session session(*device_, configuration);
   session.prepare();
@@ -111,7 +112,7 @@ TEST_P(Benchmark, TheLargestBatchFitsToTheEndWhenTheLongestPairComesLast) {
       .run([&](int64_t started, double) { return started < steps; },
            [&](const FinishedStep& step) { pairs += step.units; });
   EXPECT_EQ(pairs, 1001);
-  EXPECT_LE(measured_memory(session).reserved_bytes, kLimit);
+  EXPECT_LE(measured_memory(session).reserved_bytes, limit);
 
   configuration.largest_batch = false;
   configuration.batch_size = session.options().batch_size + 1;
