@@ -12,7 +12,7 @@ set(architectures ${CMAKE_CUDA_ARCHITECTURES})
 if(architectures STREQUAL "native")
   set(architectures ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
 endif()
-list(TRANSFORM architectures REPLACE "^90(-real)?$" "90a-real")
+list(TRANSFORM architectures REPLACE "^90a?(-real)?$" "90a-real")
 
 # Generated kernels start with the same header as compiled ones.
 file(READ basics.cuh basics)
