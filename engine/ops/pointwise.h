@@ -27,8 +27,10 @@ Tensor broadcast_to(Tensor x, Shape shape);
 
 /// A tensor or a number. A result is bf16 when all floating tensors in it are, else f32.
 struct Operand {
-  Operand(Tensor given) : tensor(given) {}  // NOLINT(google-explicit-constructor)
-  Operand(double given) : number(given) {}  // NOLINT(google-explicit-constructor)
+  Operand(Tensor given) : tensor(given) {
+    require(static_cast<bool>(given), "an operand is an empty tensor");
+  }
+  Operand(double given) : number(given) {}
   Tensor tensor;
   double number = 0;
 };
