@@ -8,6 +8,8 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - onednn=3.13.*=omp*
+  # LLVM's OpenMP yields while it waits. GCC's spins, which costs far more than the core that another program takes.
+  - _openmp_mutex=*=*_llvm
   - libhwy=1.4
   - eigen=5.0
   - zlib=1.3
