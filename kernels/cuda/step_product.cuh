@@ -199,8 +199,10 @@ __global__ void __launch_bounds__(kThreads, 2)
   cluster_arrive();
   if (threadIdx.x < kMultipliers) {
     multiply_and_finish<TransposeB>(arguments, share, epilogue, shared);
-  } else if (threadIdx.x == kMultipliers) {
-    copy_tiles<TransposeB, Epilogue::kGroups>(arguments, share, shared);
+  } else {
+    if (threadIdx.x == kMultipliers) copy_tiles<TransposeB, Epilogue::kGroups>(arguments, share, shared);
+    __syncwarp();
+    cluster_wait();
   }
 #endif
 }
