@@ -33,7 +33,7 @@ class Attributes {
   Attributes() = default;
   template <class Settings>
     requires requires(const Settings& settings) { settings.text(); }
-  Attributes(const Settings& settings)  // NOLINT(google-explicit-constructor)
+  Attributes(const Settings& settings)
       : held_(std::make_shared<const Held>(Held{settings, settings.text()})) {}
 
   template <class Settings>

@@ -1,6 +1,7 @@
 #include "engine/runtime/plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "engine/graph/rewrite.h"
@@ -152,9 +153,9 @@ class PlanMaker {
       --storage_.blocks[dying].last;
     }
     // A gradient that is accumulated in place is one from its first part on.
-    for (auto handover = handovers.rbegin(); handover != handovers.rend(); ++handover) {
-      if (storage_.blocks[handover->second].category == Category::weight_gradients) {
-        storage_.blocks[handover->first].category = Category::weight_gradients;
+    for (const auto& [dying, heir] : std::views::reverse(handovers)) {
+      if (storage_.blocks[heir].category == Category::weight_gradients) {
+        storage_.blocks[dying].category = Category::weight_gradients;
       }
     }
   }
@@ -162,6 +163,7 @@ class PlanMaker {
   /// A block index for each launch, or -1.
   std::vector<int> add_workspaces() {
     std::vector<int> workspaces;
+    workspaces.reserve(plan_.launches.size());
     for (int launch = 0; launch < launch_count(); ++launch) {
       const Node& node = *plan_.launches[launch].node;
       const int64_t bytes = options_.workspace_bytes(node);

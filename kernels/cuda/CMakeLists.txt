@@ -32,4 +32,7 @@ target_compile_options(tally_cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=-warn-spills;--diag-suppress=128>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TALLY_WERROR}>>:--Werror=all-warnings;-Xptxas=-Werror>")
 
+# Other architectures compile the Hopper kernels as empty ones, which leaves their helpers unused.
+set_source_files_properties(step_variants.cu PROPERTIES COMPILE_OPTIONS --diag-suppress=177)
+
 install(TARGETS tally_cuda LIBRARY DESTINATION lib)

@@ -15,7 +15,6 @@ struct NvmlMemory {
 }  // namespace
 
 // NVML comes with the driver, but not every toolkit has its header. Each call returns 0 on success.
-// NOLINTBEGIN(readability-identifier-naming)
 int nvmlInit_v2();
 int nvmlSystemGetDriverVersion(char* version, unsigned length);
 int nvmlDeviceGetHandleByPciBusId_v2(const char* bus, void** gpu);
@@ -24,7 +23,6 @@ int nvmlDeviceGetClockInfo(void* gpu, int clock, unsigned* megahertz);
 int nvmlDeviceGetPowerUsage(void* gpu, unsigned* milliwatts);
 int nvmlDeviceGetTotalEnergyConsumption(void* gpu, unsigned long long* millijoules);
 int nvmlDeviceGetCurrentClocksEventReasons(void* gpu, unsigned long long* reasons);
-// NOLINTEND(readability-identifier-naming)
 
 Monitor::Monitor(int ordinal) {
   std::array<char, 32> bus{};
