@@ -50,9 +50,13 @@ class Workload {
 
   /// Throws a UsageError if the data lacks the split, so that training can be refused before it starts.
   virtual void require_split(Split /*split*/) const {}
+  /// Makes room in the Runtime for evaluating, and gives the bytes that it needs outside the arena.
+  virtual int64_t plan_evaluation() = 0;
   /// Scores a held-out split, and writes the model's outputs for it to `outputs` if given.
   virtual Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) = 0;
 
+  /// What weights are tied to besides their shapes, such as a vocabulary, by name. Saved with them.
+  virtual std::map<std::string, std::string> data_fingerprints() const { return {}; }
   /// Facts about the data for the user, such as how many samples were dropped and why.
   virtual std::vector<std::string> data_notes() const { return {}; }
 };

@@ -1,5 +1,7 @@
 // The commands that end in a Result.
 
+#include <fstream>
+
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/harness/benchmark.h"
 #include "benchmarks/harness/ceilings.h"
@@ -15,11 +17,15 @@ namespace tally {
 namespace {
 
 void require_usable_target(const std::filesystem::path& json, const Configuration& configuration) {
+  std::error_code ignored;
   for (const auto& input : {configuration.data, configuration.weights}) {
-    std::error_code ignored;
     require<UsageError>(!input || !std::filesystem::equivalent(*input, json, ignored),
                         "--json would overwrite the input {}", json.string());
   }
+  // A corpus's files and a run's outputs are not named on the command line, so they are told by content.
+  const int first = std::filesystem::is_regular_file(json, ignored) ? std::ifstream(json).get() : EOF;
+  require<UsageError>(first == EOF || first == '{', "--json would overwrite {}, which is not a result",
+                      json.string());
   require_writable(json);
 }
 
@@ -39,6 +45,7 @@ int report(const Configuration& configuration, const JsonTarget& json,
   if (json_alone) {
     fmt::print("{}", format_json(result));
   } else if (json) {
+    require_usable_target(*json, configuration);  // Again, since the run may have written there.
     write_text(*json, format_json(result));
   }
   require(result.status == Status::ok, "{}", result.message);
@@ -72,7 +79,7 @@ int train_command(const Configuration& configuration, const TrainingOptions& tra
                   const JsonTarget& json) {
   return report(configuration, json, [&](Device& device) {
     require_usable_folder(training);
-    Session session(device, configuration);
+    Session session(device, configuration, Session::Evaluation::planned);
     return train(session, training);
   });
 }

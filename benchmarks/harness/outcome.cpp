@@ -58,7 +58,8 @@ Result run_session(Session& session, const std::function<void(Stepper&, Result&)
   result.first_loss = stepper.first_loss();
   result.first_step_seconds = stepper.first_step_seconds();
   if (session.tuned()) {
-    result.notes.emplace_back("Kernels were tuned in this run: later ones start sooner and peak lower.");
+    result.notes.emplace_back(
+        "Kernels were tuned in this run, which delays its start and raises the process peak.");
   }
   return result;
 }

@@ -35,11 +35,8 @@ PytorchJob::PytorchJob(const Session& session, int64_t batches) {
     description_["settings"][setting.name] = setting.value;
   }
 
-  const ParameterStore& parameters = session.workload().parameters();
-  if (const auto& file = session.configuration().weights) {
-    parameters.write_weights(session.device(), read_safetensors(*file));
-  }
-  save("weights", parameters.read_weights(session.device()));
+  session.load_weights();
+  save("weights", session.workload().parameters().read_weights(session.device()));
   for (int64_t index = 0; index < batches; ++index) {
     save(fmt::format("batch{}", index), batches_.emplace_back(session.workload().next_batch()).tensors);
   }

@@ -11,12 +11,15 @@ namespace {
 /// The rest is for libraries, for tuning and for other processes.
 constexpr double kUsableShareOfFreeMemory = 0.9;
 
-int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload) {
+int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload, Session::Evaluation evaluation) {
+  // First, since it may enlarge the arena.
+  const int64_t evaluation_state =
+      evaluation == Session::Evaluation::planned ? workload.plan_evaluation() : 0;
   int64_t bytes = 0;
   for (const Program* program : workload.training_programs()) {
     bytes = std::max(bytes, runtime.bytes_to_reserve(*program));
   }
-  return bytes;
+  return bytes + evaluation_state;
 }
 
 }  // namespace
@@ -53,9 +56,10 @@ int64_t largest_size_within(int64_t limit, const std::function<int64_t(int64_t)>
   return fits.size;
 }
 
-Session::Session(Device& device, Configuration configuration)
+Session::Session(Device& device, Configuration configuration, Evaluation evaluation)
     : device_(device),
       configuration_(std::move(configuration)),
+      evaluation_(evaluation),
       model_(find_model(configuration_.model)),
       options_{configuration_.batch_size.value_or(device.info().is_host ? model_.cpu_batch_size
                                                                         : model_.gpu_batch_size),
@@ -68,22 +72,34 @@ Session::Session(Device& device, Configuration configuration)
   workload_ = model_.make(*runtime_, options_);
 }
 
-int64_t Session::bytes_to_reserve() const { return most_bytes_to_reserve(*runtime_, *workload_); }
+int64_t Session::bytes_to_reserve() const {
+  return most_bytes_to_reserve(*runtime_, *workload_, evaluation_);
+}
 
 int64_t Session::largest_batch_size() const {
   return largest_size_within(memory_limit_, [&](int64_t batch_size) {
     WorkloadOptions options = options_;
     options.batch_size = batch_size;
     Runtime runtime(device_, configuration_.runtime);
-    return most_bytes_to_reserve(runtime, *model_.make(runtime, options));
+    return most_bytes_to_reserve(runtime, *model_.make(runtime, options), evaluation_);
   });
 }
 
-void Session::prepare() {
-  // Before tuning, so that a bad file is refused at once.
-  if (configuration_.weights) {
-    workload_->parameters().write_weights(device_, read_safetensors(*configuration_.weights));
+void Session::load_weights() const {
+  if (!configuration_.weights) return;
+  Metadata stored;
+  const HostTensors weights = read_safetensors(*configuration_.weights, &stored);
+  workload_->parameters().write_weights(device_, weights);
+  // Files from elsewhere say nothing of their data.
+  for (const auto& [name, value] : workload_->data_fingerprints()) {
+    require(!stored.contains(name) || stored[name] == value,
+            "{} was trained with another {}; use the data and settings of that run",
+            configuration_.weights->string(), name);
   }
+}
+
+void Session::prepare() {
+  load_weights();  // Before tuning, so that a bad file is refused at once.
   const std::vector<Program*> programs = workload_->training_programs();
   const int64_t allocations = device_.allocator().allocation_count();
   for (Program* program : programs) program->choose_kernels();

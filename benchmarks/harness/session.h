@@ -9,7 +9,10 @@ namespace tally {
 /// The device must outlive it.
 class Session {
  public:
-  Session(Device& device, Configuration configuration);
+  /// Whether the memory limit must leave room for evaluating too.
+  enum class Evaluation : uint8_t { none, planned };
+
+  Session(Device& device, Configuration configuration, Evaluation evaluation = Evaluation::none);
 
   const Configuration& configuration() const { return configuration_; }
   const Model& model() const { return model_; }
@@ -27,6 +30,8 @@ class Session {
   /// The largest batch size that fits the limit; 0 if none does. Plans, and allocates nothing.
   int64_t largest_batch_size() const;
 
+  /// Those of `--weights`, if given. Refuses a file that was trained on other tokens or classes.
+  void load_weights() const;
   /// Tunes, allocates and captures every training Program, and loads the starting weights.
   void prepare();
   /// Whether `prepare` had to time kernels, which takes time and memory that later runs do not.
@@ -35,6 +40,7 @@ class Session {
  private:
   Device& device_;
   Configuration configuration_;
+  Evaluation evaluation_;
   const Model& model_;
   WorkloadOptions options_;
   int64_t memory_limit_;

@@ -96,7 +96,7 @@ class Trainer {
     best_weights_.clear();
     best_weights_ = workload_.parameters().read_weights(session_.device());
     if (options_.out) {
-      write_safetensors(*options_.out / kWeightsFile, best_weights_);
+      write_safetensors(*options_.out / kWeightsFile, best_weights_, workload_.data_fingerprints());
       // These would describe the weights of the run that was overwritten.
       for (const char* name : {kOutputsFile, kResultFile}) std::filesystem::remove(*options_.out / name);
     }

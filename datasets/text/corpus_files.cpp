@@ -58,19 +58,31 @@ Listing list_folder(const fs::path& folder) {
   return listing;
 }
 
-/// The stem that is the first of the usual names, or the only one that goes on from it, as "train.tok" does.
-std::string usual_stem(const ByStem& splits, std::initializer_list<std::string> usual,
-                       const std::string& taken = {}) {
-  for (const std::string& name : usual) {
-    if (name != taken && splits.contains(name)) return name;
+struct UsualNames {
+  const char* setting;
+  std::vector<std::string> names;
+};
+const UsualNames kTrain{"train", {"train"}};
+const UsualNames kValid{"valid", {"valid", "val", "validation", "dev", "tst2012"}};
+const UsualNames kTest{"test", {"test", "tst2013"}};
+
+/// `given`, else the first usual name among `present`, or the only one that goes on from it, as "train.tok"
+/// does. Empty if there is none.
+std::string choose_split(const std::string& given, const UsualNames& usual, std::vector<std::string> present,
+                         const std::string& taken = {}) {
+  if (!given.empty()) return given;
+  std::erase(present, taken);
+  for (const std::string& name : usual.names) {
+    if (std::ranges::count(present, name) > 0) return name;
     std::vector<std::string> longer;
-    for (const auto& [stem, files] : splits) {
-      if (stem != taken && files.size() > 1 && stem.starts_with(name) &&
-          std::isalpha(static_cast<unsigned char>(stem[name.size()])) == 0) {
-        longer.push_back(stem);
-      }
-    }
-    if (longer.size() == 1) return longer[0];
+    std::ranges::copy_if(present, std::back_inserter(longer), [&](const std::string& other) {
+      return other.starts_with(name) && std::isalpha(static_cast<unsigned char>(other[name.size()])) == 0;
+    });
+    if (longer.empty()) continue;
+    require<UsageError>(longer.size() == 1,
+                        "several splits could be the {0} split ({1}). Pass, say, --set {0}={2}",
+                        usual.setting, fmt::join(longer, ", "), longer[0]);
+    return longer[0];
   }
   return {};
 }
@@ -138,7 +150,11 @@ CorpusFiles find_split_files(const fs::path& folder, const Listing& listing, con
     if (!listing.splits.contains(stem)) fail_unknown("split", stem, keys_of(listing.splits));
     return listing.splits.at(stem);
   };
-  const std::string train = names.train.empty() ? usual_stem(listing.splits, {"train"}) : names.train;
+  // A test set published without its translations cannot be scored. A lone train file is reported below.
+  std::vector<std::string> usable = keys_of(listing.splits);
+  std::erase_if(usable,
+                [&](const std::string& stem) { return stem != "train" && files_of(stem).size() < 2; });
+  const std::string train = choose_split(names.train, kTrain, usable);
   if (train.empty()) fail_without_train(folder, listing.splits, names);
   const ByLanguage& languages = files_of(train);
   require(languages.size() > 1, "{} has no file for the other language beside it",
@@ -160,20 +176,16 @@ CorpusFiles find_split_files(const fs::path& folder, const Listing& listing, con
     };
     return PairFiles{side(direction->source), side(direction->target)};
   };
-  const auto held_out = [&](const std::string& given,
-                            std::initializer_list<std::string> usual) -> std::optional<PairFiles> {
-    if (!given.empty()) return pair_files(given);
-    // A test set published without its translations cannot be scored.
-    const std::string stem = usual_stem(listing.splits, usual, train);
-    return !stem.empty() && files_of(stem).size() > 1 ? std::optional(pair_files(stem)) : std::nullopt;
+  const auto held_out = [&](const std::string& given, const UsualNames& usual) {
+    const std::string stem = choose_split(given, usual, usable, train);
+    return stem.empty() ? std::nullopt : std::optional(pair_files(stem));
   };
   const auto vocabulary = [&](const std::string& language) {
     return listing.vocabularies.contains(language) ? std::optional(listing.vocabularies.at(language))
                                                    : std::nullopt;
   };
-  return {pair_files(train), held_out(names.valid, {"valid", "val", "validation", "dev", "tst2012"}),
-          held_out(names.test, {"test", "tst2013"}), vocabulary(direction->source),
-          vocabulary(direction->target)};
+  return {pair_files(train), held_out(names.valid, kValid), held_out(names.test, kTest),
+          vocabulary(direction->source), vocabulary(direction->target)};
 }
 
 PairFiles::Columns choose_columns(const CorpusNames& names) {
@@ -191,13 +203,15 @@ PairFiles::Columns choose_columns(const CorpusNames& names) {
   return {source, column(names.target, source == 1 ? 0 : 1), !names.source.empty() && !names.target.empty()};
 }
 
-CorpusFiles find_tables(const fs::path& train, const CorpusNames& names) {
+CorpusFiles find_tables(const fs::path& train, const CorpusNames& names,
+                        const std::vector<std::string>& tables = {}) {
   const PairFiles::Columns columns = choose_columns(names);
-  const auto beside = [&](const std::string& name) {
+  const auto beside = [&](const std::string& given, const UsualNames& usual) {
+    const std::string name = choose_split(given, usual, tables, train.filename());
     const fs::path path = train.parent_path() / name;
     return name.empty() ? std::nullopt : std::optional(PairFiles{path, path, columns});
   };
-  return {{train, train, columns}, beside(names.valid), beside(names.test)};
+  return {{train, train, columns}, beside(names.valid, kValid), beside(names.test, kTest)};
 }
 
 }  // namespace
@@ -216,16 +230,17 @@ CorpusFiles find_corpus_files(const fs::path& data, const CorpusNames& names) {
   }
 
   const Listing listing = list_folder(data);
-  if (std::ranges::count(listing.tables, names.train) > 0) return find_tables(data / names.train, names);
+  if (std::ranges::count(listing.tables, names.train) > 0)
+    return find_tables(data / names.train, names, listing.tables);
   const bool has_two_sides =
       std::ranges::any_of(listing.splits, [](const auto& split) { return split.second.size() > 1; });
   if (has_two_sides || listing.tables.empty()) return find_split_files(data, listing, names);
   if (!names.train.empty()) fail_unknown("file of pairs", names.train, listing.tables);
-  require<UsageError>(listing.tables.size() == 1,
-                      "{} has several files of pairs ({}). Name them, as in --set train={},valid={}",
-                      data.string(), fmt::join(listing.tables, ", "), listing.tables.front(),
-                      listing.tables.back());
-  return find_tables(data / listing.tables[0], names);
+  const std::string train =
+      listing.tables.size() == 1 ? listing.tables[0] : choose_split({}, kTrain, listing.tables);
+  require<UsageError>(!train.empty(), "{} has several files of pairs ({}). Name one with --set train=FILE",
+                      data.string(), fmt::join(listing.tables, ", "));
+  return find_tables(data / train, names, listing.tables);
 }
 
 }  // namespace tally

@@ -31,7 +31,10 @@ std::string unquote(std::string_view field) {
   if (field.size() < 2 || field.front() != '"' || field.back() != '"') return std::string(field);
   std::string text;
   for (size_t at = 1; at + 1 < field.size(); ++at) {
-    if (field[at] == '"' && (field[++at] != '"' || at + 1 == field.size())) return std::string(field);
+    if (field[at] == '"') {
+      ++at;
+      if (field[at] != '"' || at + 1 == field.size()) return std::string(field);
+    }
     text += field[at];
   }
   return text;

@@ -127,12 +127,12 @@ class CorpusReader {
       const int64_t lot = period > 0 ? lot_of(source, period) : -1;
       if (source.empty() || target.empty()) {
         ++blank;
-      } else if (std::max(std::ssize(source), std::ssize(target)) > options_.max_length) {
-        ++too_long;
       } else if (lot == 0 && !files_.valid) {
         spare_valid_.emplace_back(source_text, target_text);
       } else if (lot == 1 && !files_.test) {
         spare_test_.emplace_back(source_text, target_text);
+      } else if (std::max(std::ssize(source), std::ssize(target)) > options_.max_length) {
+        ++too_long;
       } else {
         source_.add_to(corpus_.train.source);
         target_.add_to(corpus_.train.target);

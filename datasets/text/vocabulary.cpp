@@ -3,6 +3,7 @@
 #include "datasets/text/line_reader.h"
 #include "datasets/text/words.h"
 #include "engine/core/error.h"
+#include "engine/core/random.h"
 
 namespace tally {
 namespace {
@@ -58,6 +59,12 @@ std::string Vocabulary::text(std::span<const Token> tokens) const {
   std::string joined;
   for (const Token token : tokens) joined.append(joined.empty() ? "" : " ").append(word(token));
   return joined;
+}
+
+std::string Vocabulary::fingerprint() const {
+  Random hash(0);
+  for (const std::string& word : words_) hash = hash.fork(word);
+  return fmt::format("{:016x}", hash.bits(0));
 }
 
 }  // namespace tally

@@ -29,6 +29,8 @@ class Vocabulary {
   const std::string& word(Token token) const { return words_.at(token); }
   /// The words with spaces between them.
   std::string text(std::span<const Token> tokens) const;
+  /// A hash of the words and their order.
+  std::string fingerprint() const;
 
  private:
   size_t slot_of(std::string_view word) const;

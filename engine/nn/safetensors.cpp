@@ -111,7 +111,7 @@ Entry parse_entry(const std::string& name, const Json& description, int64_t data
 }
 
 /// In the order of the data, at whose start it leaves the stream.
-std::vector<Entry> read_header(std::istream& stream, int64_t file_bytes) {
+std::vector<Entry> read_header(std::istream& stream, int64_t file_bytes, Metadata* metadata) {
   uint64_t length = 0;
   read_into(stream, std::span(&length, 1));
   require(length <= kLongestHeader && std::cmp_less_equal(length, file_bytes - kLengthBytes),
@@ -125,7 +125,10 @@ std::vector<Entry> read_header(std::istream& stream, int64_t file_bytes) {
   const int64_t data_bytes = file_bytes - kLengthBytes - std::ssize(text);
   std::vector<Entry> entries;
   for (const auto& item : header.items()) {
-    if (item.key() == kMetadataKey) continue;
+    if (item.key() == kMetadataKey) {
+      if (metadata != nullptr && !item.value().is_null()) item.value().get_to(*metadata);
+      continue;
+    }
     entries.push_back(
         within(place_of(item.key()), [&] { return parse_entry(item.key(), item.value(), data_bytes); }));
   }
@@ -140,8 +143,9 @@ std::vector<Entry> read_header(std::istream& stream, int64_t file_bytes) {
   return entries;
 }
 
-std::string header_for(const HostTensors& tensors) {
+std::string header_for(const HostTensors& tensors, const Metadata& metadata) {
   Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
   int64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
     const int64_t begin = std::exchange(offset, offset + tensor.type.bytes());
@@ -156,7 +160,7 @@ std::string header_for(const HostTensors& tensors) {
 
 }  // namespace
 
-HostTensors read_safetensors(const std::filesystem::path& path) {
+HostTensors read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
   return within("cannot read " + path.string(), [&] {
     std::error_code status;
     const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(path, status));
@@ -165,7 +169,7 @@ HostTensors read_safetensors(const std::filesystem::path& path) {
     if (!stream) fail("{}", std::strerror(errno));
 
     HostTensors tensors;
-    for (const Entry& entry : read_header(stream, file_bytes)) {
+    for (const Entry& entry : read_header(stream, file_bytes, metadata)) {
       HostTensor& tensor = tensors[entry.name] = HostTensor({entry.encoding->dtype, entry.shape});
       within(place_of(entry.name), [&] { entry.encoding->read(stream, tensor); });
     }
@@ -173,8 +177,9 @@ HostTensors read_safetensors(const std::filesystem::path& path) {
   });
 }
 
-void write_safetensors(const std::filesystem::path& path, const HostTensors& tensors) {
-  const std::string header = header_for(tensors);
+void write_safetensors(const std::filesystem::path& path, const HostTensors& tensors,
+                       const Metadata& metadata) {
+  const std::string header = header_for(tensors, metadata);
   const uint64_t length = header.size();
   write_atomically(path, [&](std::ostream& stream) {
     stream.write(reinterpret_cast<const char*>(&length), kLengthBytes) << header;

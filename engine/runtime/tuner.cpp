@@ -131,10 +131,15 @@ Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& varia
 void Tuner::remember(uint64_t key, double seconds) {
   seconds_[key] = seconds;
   // A wrong kernel is not cached, so that each run reports it. One short append is safe beside other runs.
-  if (std::isinf(seconds)) return;
+  if (std::isinf(seconds) || cache_file_.empty()) return;
   std::error_code ignored;
   std::filesystem::create_directories(cache_file_.parent_path(), ignored);
-  std::ofstream(cache_file_, std::ios::app) << fmt::format("{} {:.4e} ;\n", key, seconds);
+  if (!(std::ofstream(cache_file_, std::ios::app)
+        << fmt::format("{} {:.4e} ;\n", key, seconds) << std::flush)) {
+    fmt::print(stderr, "Cannot write {}, so every run will tune again; set TALLY_CACHE.\n",
+               cache_file_.string());
+    cache_file_.clear();
+  }
 }
 
 }  // namespace tally

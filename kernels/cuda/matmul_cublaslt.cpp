@@ -55,8 +55,8 @@ struct Term {
 
   template <class Value>
   void set(cublasLtMatmulDescAttributes_t attribute, const Value& value) {
-    check_cublas(
-        TALLY_NVIDIA(cublaslt, cublasLtMatmulDescSetAttribute)(&operation, attribute, &value, sizeof value));
+    check_cublas(TALLY_NVIDIA(cublaslt, cublasLtMatmulDescSetAttribute)(
+        &operation, attribute, static_cast<const void*>(&value), sizeof value));
   }
 
   void find_algorithms(const Gpu& gpu, const Node& node) {
@@ -88,6 +88,7 @@ struct Term {
 Launch prepare_terms(const Node& node, const KernelContext& context) {
   const MatmulDimensions dimensions = matmul_dimensions(node);
   std::vector<Term> terms;
+  terms.reserve(dimensions.depths.size());
   for (size_t index = 0; index < dimensions.depths.size(); ++index) terms.emplace_back(node, index, context);
 
   return [&gpu = gpu_of(context), terms, addend = dimensions.addend,

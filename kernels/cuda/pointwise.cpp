@@ -60,7 +60,7 @@ Launch prepare(const Node& node, const KernelContext& context) {
           shape = threads_for(count / pack_length(layout))](const Operands& operands) mutable {
     std::array<void*, kMostExpressionInputs + 1> tensors{operands.outputs[0]};
     std::ranges::copy(operands.inputs, tensors.begin() + 1);
-    std::array<void*, 2> arguments{tensors.data(), sizes.data()};
+    std::array<void*, 2> arguments{&tensors, sizes.data()};
     gpu.queue.launch(kernel, shape, arguments.data());
   };
 }

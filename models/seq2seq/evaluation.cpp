@@ -44,27 +44,51 @@ std::vector<Beam::Candidate> candidates_for(const Beam& beam, const SearchProgra
   return candidates;
 }
 
+int64_t steps_needed(const Pairs& pairs, int64_t index) {
+  const Bucket steps = steps_of(pairs, index);
+  return std::max(steps.source_steps, steps.target_steps);
+}
+
+int64_t scored_rows(int64_t batch_size) { return std::min(batch_size, kMostScoredPairs); }
+
+std::unique_ptr<Program> compile_scoring(Runtime& runtime, const Seq2SeqNetwork& network, int64_t steps,
+                                         int64_t rows) {
+  Graph graph = runtime.new_graph();
+  graph.output("loss", network.loss(graph, steps, steps, rows));
+  return runtime.compile(graph);
+}
+
+SearchPrograms::Sizes search_sizes(const Sentences& sources, const SearchOptions& options,
+                                   int64_t batch_size) {
+  int64_t longest = 1;
+  for (int64_t index = 0; index < sources.size(); ++index) longest = std::max(longest, sources.length(index));
+  return {std::clamp<int64_t>(kMostSearchRows / options.beam, 1, batch_size), options.beam,
+          round_up(longest, evaluation_steps(1))};
+}
+
 }  // namespace
 
+int64_t plan_scoring_and_search(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs,
+                                const SearchOptions& options, int64_t batch_size) {
+  if (pairs.size() == 0) return 0;
+  int64_t steps = 0;
+  for (int64_t index = 0; index < pairs.size(); ++index) steps = std::max(steps, steps_needed(pairs, index));
+  compile_scoring(runtime, network, evaluation_steps(steps), scored_rows(batch_size));
+  return SearchPrograms(runtime, network, search_sizes(pairs.source, options, batch_size)).plan();
+}
+
 double perplexity(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs, int64_t batch_size) {
-  const int64_t rows = std::min(batch_size, kMostScoredPairs);
-  const auto steps_needed = [&](int64_t index) {
-    const Bucket steps = steps_of(pairs, index);
-    return std::max(steps.source_steps, steps.target_steps);
-  };
-  const std::vector<int64_t> order = longest_first(pairs.size(), steps_needed);
+  const int64_t rows = scored_rows(batch_size);
+  const std::vector<int64_t> order =
+      longest_first(pairs.size(), [&](int64_t index) { return steps_needed(pairs, index); });
   std::map<int64_t, std::unique_ptr<Program>> programs;
   double loss = 0;
   int64_t tokens = 0;
   for (std::span<const int64_t> left = order; !left.empty();) {
     const auto chosen = take(left, rows);
-    const int64_t steps = evaluation_steps(steps_needed(chosen[0]));
+    const int64_t steps = evaluation_steps(steps_needed(pairs, chosen[0]));
     std::unique_ptr<Program>& program = programs[steps];
-    if (!program) {
-      Graph graph = runtime.new_graph();
-      graph.output("loss", network.loss(graph, steps, steps, rows));
-      program = runtime.compile(graph);
-    }
+    if (!program) program = compile_scoring(runtime, network, steps, rows);
     const Batch batch = make_batch(pairs, chosen, {steps, steps}, rows);
     loss += program->run(batch.tensors).scalar("loss") * batch.units;
     for (const int64_t index : chosen) tokens += steps_of(pairs, index).target_steps;
@@ -79,9 +103,9 @@ std::vector<std::vector<Token>> translate(Runtime& runtime, const Seq2SeqNetwork
   // Slots stand idle only at the very end, and then for no longer than the shortest sentences take.
   const std::vector<int64_t> order =
       longest_first(sources.size(), [&](int64_t index) { return sources.length(index); });
-  const int64_t slots = std::clamp<int64_t>(kMostSearchRows / options.beam, 1, batch_size);
-  const int64_t positions = round_up(std::max<int64_t>(sources.length(order[0]), 1), evaluation_steps(1));
-  SearchPrograms programs(runtime, network, {slots, options.beam, positions});
+  const SearchPrograms::Sizes sizes = search_sizes(sources, options, batch_size);
+  const int64_t slots = sizes.slots;
+  SearchPrograms programs(runtime, network, sizes);
 
   struct Search {
     int64_t sentence;

@@ -5,7 +5,7 @@
 #include "models/seq2seq/beam.h"
 #include "models/seq2seq/network.h"
 
-// Both take up to `batch_size` sentences at a time, which changes their results only by rounding.
+// These take up to `batch_size` sentences at a time, which changes their results only by rounding.
 
 namespace tally {
 
@@ -16,5 +16,10 @@ double perplexity(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& 
 std::vector<std::vector<Token>> translate(Runtime& runtime, const Seq2SeqNetwork& network,
                                           const Sentences& sources, const SearchOptions& options,
                                           int64_t batch_size);
+
+/// Plans the largest Programs that the two above need for these pairs, and gives the bytes of the search's
+/// state.
+int64_t plan_scoring_and_search(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs,
+                                const SearchOptions& options, int64_t batch_size);
 
 }  // namespace tally

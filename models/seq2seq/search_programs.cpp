@@ -93,6 +93,14 @@ std::unique_ptr<Program> SearchPrograms::compile_step() {
   return runtime_.compile(graph);
 }
 
+int64_t SearchPrograms::plan() {
+  encoders_[sizes_.positions] = compile_encoder(sizes_.positions);
+  step_ = compile_step();
+  int64_t bytes = 0;
+  for (const auto& [name, state] : variables_) bytes += round_up(state.type.bytes(), kBlockAlignment);
+  return bytes;
+}
+
 void SearchPrograms::encode(const Sentences& sources, std::span<const int64_t> chosen) {
   int64_t steps = 0;
   for (const int64_t index : chosen) steps = std::max(steps, sources.length(index));

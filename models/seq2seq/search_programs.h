@@ -26,6 +26,9 @@ class SearchPrograms {
 
   SearchPrograms(Runtime& runtime, const Seq2SeqNetwork& network, const Sizes& sizes);
 
+  /// Plans the largest Programs without allocating, and gives the bytes of their state.
+  int64_t plan();
+
   /// Makes these sentences, at most one a slot, the waiting ones.
   void encode(const Sentences& sources, std::span<const int64_t> chosen);
 

@@ -162,6 +162,19 @@ class Seq2Seq final : public Workload {
                         split == Split::valid ? "valid" : "test");
   }
 
+  int64_t plan_evaluation() override {
+    const auto plan = [&](const HeldOut& split) {
+      return plan_scoring_and_search(runtime_, network_, split.pairs, configuration_.search,
+                                     configuration_.batch_size);
+    };
+    return std::max(plan(corpus_.valid), plan(corpus_.test));
+  }
+
+  std::map<std::string, std::string> data_fingerprints() const override {
+    return {{"source vocabulary", corpus_.source_vocabulary.fingerprint()},
+            {"target vocabulary", corpus_.target_vocabulary.fingerprint()}};
+  }
+
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
     require_split(split);
     const auto& [pairs, references] = split == Split::valid ? corpus_.valid : corpus_.test;

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <format>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/support.h"
@@ -168,6 +169,56 @@ TEST(BenchTrain, UnwritableOutputsAreRefusedBeforeTheWork) {
     EXPECT_EQ(outcome.out, "");
   }
   EXPECT_EQ(test::read_file(file), "kept");
+}
+
+/// Numbered words, with one long pair to validate and test on.
+Words small_corpus(const test::ScratchFolder& folder) {
+  std::string pairs;
+  for (int line = 0; line < 40; ++line) pairs += std::format("a{0} a{1}\tb{0} b{1}\n", line % 5, line % 4);
+  std::string sentence;
+  for (int word = 0; word < 60; ++word) sentence += "a1 ";
+  folder.write("corpus/train.tsv", pairs);
+  for (const char* name : {"corpus/valid.tsv", "corpus/test.tsv"}) folder.write(name, sentence + "\tb1\n");
+  return {"train", "--epochs", "1", "--data", folder / "corpus", "--deterministic"};
+}
+
+Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+TEST(BenchTrain, JsonReplacesNeitherTheCorpusNorTheTrainedWeights) {
+  const test::ScratchFolder folder;
+  const Words train = small_corpus(folder);
+  EXPECT_EQ(run_small(train + Words{"--json", folder / "corpus/train.tsv"}).status, 2);
+  EXPECT_TRUE(test::read_file(folder / "corpus/train.tsv").starts_with("a0 a0"));
+  const std::string weights = folder / "out/weights.safetensors";
+  EXPECT_EQ(run_small(train + Words{"--out", folder / "out", "--json", weights}).status, 2);
+  EXPECT_EQ(run_small(train + Words{"--weights", weights, "--json", folder / "out/result.json"}).status, 0);
+}
+
+TEST(BenchTrain, WeightsOfAnotherVocabularyOfTheSameSizeAreRefused) {
+  const test::ScratchFolder folder;
+  const Words train = small_corpus(folder);
+  ASSERT_EQ(run_small(train + Words{"--out", folder / "out"}).status, 0);
+  const Outcome swapped =
+      run_small(train + Words{"--set", "source=2,target=1", "--weights", folder / "out/weights.safetensors"});
+  EXPECT_EQ(swapped.status, 1);
+  EXPECT_THAT(swapped.err, HasSubstr("another source vocabulary"));
+}
+
+TEST(BenchTrain, TheMemoryLimitCoversEvaluation) {
+  const test::ScratchFolder folder;
+  const Words train = small_corpus(folder) + Words{"--json", "-"};
+  const int64_t reserved = run_small(train).result().at("memory").at("reserved_bytes");
+  EXPECT_EQ(
+      run_small(train + Words{"--memory-limit", std::format("{}B", reserved * 9 / 10)}).result().at("status"),
+      "out_of_memory");
+  const json largest =
+      run_small(train + Words{"--batch-size", "max", "--memory-limit", std::format("{}B", 2 * reserved)})
+          .result();
+  EXPECT_EQ(largest.at("status"), "ok");
+  EXPECT_LE(largest.at("memory").at("reserved_bytes"), 2 * reserved);
 }
 
 TEST(BenchTrain, DeterministicRunsEndWithTheSameLoss) {

@@ -35,6 +35,7 @@ class ScriptedWorkload : public Workload {
     return record(kSum, {graph.input("x", kOneValue)}, ReduceAttributes{0, DType::f32}).output();
   }
 
+  int64_t plan_evaluation() override { return 0; }
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
     if (outputs) std::ofstream(*outputs) << "an output\n";
     if (split == Split::test) return {{"score", read_variable(device_, weight_).values()[0]}};

@@ -57,6 +57,30 @@ class CorpusFolder : public testing::Test {
   ScratchFolder folder;
 };
 
+TEST_F(CorpusFolder, FindsTablesByTheUsualNames) {
+  folder.write("train.tsv", "a\tb\n");
+  folder.write("dev.tsv", "a a\tb\n");
+  folder.write("test.tsv", "a\tb b\n");
+  const Corpus corpus = load(folder.path());
+  EXPECT_THAT(training_texts(corpus), ElementsAre("a|b"));
+  EXPECT_THAT(texts(corpus, corpus.valid.pairs), ElementsAre("a a|b"));
+  EXPECT_THAT(texts(corpus, corpus.test.pairs), ElementsAre("a|b b"));
+}
+
+TEST_F(CorpusFolder, AsksWhichOfSeveralTestSplitsIsMeant) {
+  for (const char* name : {"train", "test_2016", "test_2017"}) write_split(name, "a\n", "b\n");
+  EXPECT_TRUE(refuses_with([&] { load(folder.path()); }, {"test_2016, test_2017", "--set test="}));
+  EXPECT_EQ(load(folder.path(), {.test = "test_2017"}).test.pairs.size(), 1);
+}
+
+TEST_F(CorpusFolder, HoldsOutTheSamePairsAtAnyLengthLimit) {
+  std::string lines;
+  for (int line = 0; line < 400; ++line) lines += std::to_string(line) + (line % 2 == 0 ? "\n" : " a b c\n");
+  const Texts all = load_train(lines, lines).test.references;
+  EXPECT_THAT(all, Contains(HasSubstr("a b c")));
+  EXPECT_EQ(load_train(lines, lines, {.max_length = 2, .min_count = 1}).test.references, all);
+}
+
 TEST_F(CorpusFolder, ReadsTheSamePairsHoweverTheFileWasSaved) {
   for (const std::string& source :
        {"a b\nc d\ne\n"s, "a b\r\nc d\r\ne\r\n"s, "\uFEFFa b\nc d\ne\n"s, "a b\nc d\ne"s, "a\rb\nc d\ne\n"s,

@@ -204,10 +204,10 @@ TEST(Plans, NeverOverlapTwoLiveTensors) {
     SCOPED_TRACE(seed);
     const GraphOptions options{seed % 2 == 0 ? Precision::bf16 : Precision::fp32};
     const auto step = seed < kRandomGraphs ? random_step(options, seed) : seq2seq_step(options);
-    ShadowRun{plan_of(step->graph)};
+    const ShadowRun shared(plan_of(step->graph));
     if (seed % 8 != 0) continue;
-    ShadowRun{plan_of(step->graph, false)};
-    ShadowRun{plan_of(step->graph, true, true)};
+    const ShadowRun unshared(plan_of(step->graph, false));
+    const ShadowRun guarded(plan_of(step->graph, true, true));
   }
 }
 
@@ -228,7 +228,7 @@ int64_t copies_in(const std::function<Tensor(Tensor, Tensor)>& function, const S
   const Tensor x = graph.input("x", {DType::f32, shape});
   graph.output("y", function(tanh(x), exp(x)));
   const Plan plan = plan_of(graph);
-  ShadowRun{plan};
+  const ShadowRun checked(plan);
   return std::ranges::count_if(plan.launches, [](const PlannedLaunch& launch) {
     return launch.node->is(kSplit) || launch.node->is(kConcat);
   });

@@ -160,6 +160,8 @@ std::unique_ptr<TrainingStep> seq2seq_step(GraphOptions options, int64_t width, 
   // Sample b has b % 3 positions of padding: at the source's front and at the target's end.
   std::vector<double> source_mask;
   std::vector<double> target_mask;
+  source_mask.reserve(kSourceSteps * batch);
+  target_mask.reserve(kTargetSteps * batch);
   for (int64_t at = 0; at < kSourceSteps * batch; ++at) source_mask.push_back(at / batch >= at % batch % 3);
   for (int64_t at = 0; at < kTargetSteps * batch; ++at) {
     target_mask.push_back(at / batch < kTargetSteps - at % batch % 3);
