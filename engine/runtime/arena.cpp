@@ -28,6 +28,8 @@ std::byte* Arena::base() {
   memory_.reset();
   Allocator& allocator = device_.allocator();
   memory_ = allocator.allocate({planned_bytes_, Space::device, Category::workspace, "arena"});
+  // Now, so that the first run of a long bucket does not pay for faulting its pages in.
+  device_.fill(memory_.get(), 0, planned_bytes_);
   for (Slot& slot : slots_) {
     // The last runs' outputs may not have been read yet.
     Buffer staging = allocator.allocate({staged_bytes_, Space::staging, Category::input, "input"});
