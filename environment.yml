@@ -13,6 +13,13 @@ dependencies:
   - libhwy=1.4
   - eigen=5.0
   - zlib=1.3
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - pugixml=1.15
+  - libsndfile=1.2
+  - soxr=0.1
+  - libsentencepiece=0.2
+  - pkg-config=0.29
   - cli11=2.7
   - fmt=12.2
   - nlohmann_json=3.12

@@ -1,5 +1,6 @@
 #include "models/settings.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "engine/core/error.h"
@@ -37,6 +38,11 @@ const std::string& Settings::text(const std::string& name) const { return settin
 
 int64_t Settings::integer(const std::string& name, int64_t least, int64_t most) const {
   return parse(name, text(name), least, most, "a whole number");
+}
+
+const std::string& Settings::choice(const std::string& name, const std::vector<std::string>& valid) const {
+  if (std::ranges::count(valid, text(name)) == 0) fail_unknown(name, text(name), valid);
+  return text(name);
 }
 
 double Settings::number(const std::string& name, double least, double most) const {

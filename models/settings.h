@@ -21,6 +21,8 @@ class Settings {
   const std::vector<Setting>& all() const { return settings_; }
   const std::string& text(const std::string& name) const;
   int64_t integer(const std::string& name, int64_t least, int64_t most) const;
+  /// The value, which must be one of these.
+  const std::string& choice(const std::string& name, const std::vector<std::string>& valid) const;
   double number(const std::string& name, double least, double most) const;
 
  private:

@@ -1,5 +1,7 @@
 #include "models/workload.h"
 
+#include <algorithm>
+
 namespace tally {
 namespace {
 
@@ -10,7 +12,21 @@ std::vector<Model>& registry() {
 
 }  // namespace
 
-RegisterModel::RegisterModel(Model model) { registry().push_back(std::move(model)); }
+double Workload::Step::loss() const {
+  const Run* run = std::get_if<Run>(&outcome);
+  return run != nullptr ? run->scalar("loss") : std::get<double>(outcome);
+}
+
+Flops Workload::most_flops_a_step() {
+  return std::ranges::max(training_programs(), {},
+                          [](const Program* program) { return program->flops().model; })
+      ->flops();
+}
+
+RegisterModel::RegisterModel(Model model) {
+  const auto place = std::ranges::lower_bound(registry(), model.name, {}, &Model::name);
+  registry().insert(place, std::move(model));
+}
 
 const std::vector<Model>& all_models() { return registry(); }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <variant>
 
 #include "datasets/batch.h"
 #include "engine/nn/parameters.h"
@@ -38,12 +39,20 @@ class Workload {
   virtual int64_t steps_per_epoch() const = 0;
 
   struct Step {
-    /// Has the output "loss".
-    Run run;
-    const Program* program;
+    /// A run with the output "loss", or the loss itself. A step of several runs gives the number, since a
+    /// run's outputs do not outlast the next step's runs.
+    std::variant<Run, double> outcome;
+    Flops flops;
+    /// Time within the step that went into making data, such as an environment's.
+    double data_seconds = 0;
+
+    /// Waits for the run.
+    double loss() const;
   };
-  /// Starts one update, and returns without waiting for it.
+  /// Starts one step, and returns without waiting for it where it can.
   virtual Step train(const Batch& batch) = 0;
+  /// Of the longest step: by default one run of the longest training Program.
+  virtual Flops most_flops_a_step();
 
   /// Records the training loss for batches of this one's shapes, for comparisons with other frameworks.
   virtual Tensor record_loss(Graph& graph, const Batch& batch) = 0;
@@ -55,6 +64,10 @@ class Workload {
   /// Scores a held-out split, and writes the model's outputs for it to `outputs` if given.
   virtual Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) = 0;
 
+  /// Takes the tensors of a weights file. By default they must be exactly the model's.
+  virtual void load_weights(Device& device, const HostTensors& values) {
+    parameters().write_weights(device, values);
+  }
   /// What weights are tied to besides their shapes, such as a vocabulary, by name. Saved with them.
   virtual std::map<std::string, std::string> data_fingerprints() const { return {}; }
   /// Facts about the data for the user, such as how many samples were dropped and why.
@@ -66,12 +79,18 @@ struct Model {
   /// Of Batch::units, such as "sentences".
   std::string unit;
   int64_t cpu_batch_size, gpu_batch_size;
-  /// The entry of Quality that `--target` refers to; higher is better.
+  /// The entry of Quality that `--target` refers to.
   std::string target_metric;
   Settings settings;
   std::unique_ptr<Workload> (*make)(Runtime& runtime, const WorkloadOptions& options);
   /// Defaults for comparisons with other frameworks, such that padding is put to the test.
   std::vector<std::string> comparison_settings;
+  /// How many updates a comparison follows. Few, where rounding errors grow fast from one to the next.
+  int64_t comparison_updates = 20;
+  /// Of the target metric.
+  bool lower_is_better = false;
+  /// What `train --out` calls the outputs on the test split.
+  std::string outputs_file = "test_outputs.txt";
 };
 
 /// A static one of these, in the model's own file, makes it known.

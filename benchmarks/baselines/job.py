@@ -12,6 +12,7 @@ class Job:
     task: str  # "benchmark" or "judge"
     model: str
     settings: dict[str, str]
+    trained: list[str]  # The weights that get gradients; the others are frozen, or statistics.
     device: str
     precision: str
     threads: int

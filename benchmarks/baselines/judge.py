@@ -24,7 +24,8 @@ def results(job: Job, exact: bool) -> Tensors:
     """The same entries as the engine's results.safetensors."""
     trainer = Trainer(job, exact=exact)
     found = {"loss": torch.stack([trainer.backward(one) for one in trainer.batches[: job.gradient_batches]])}
-    for name, weight in trainer.weights.items():
+    for name in job.trained:
+        weight = trainer.weights[name]
         assert weight.grad is not None, f"the baseline does not use {name}"
         found[f"gradient of {name}"], weight.grad = weight.grad, None
     found["loss over the updates"] = torch.stack([trainer.step(batch) for batch in trainer.batches])

@@ -44,13 +44,23 @@ class UsageError(Exception):
     pass
 
 
-def chosen_modes(on_gpu: bool) -> list[str]:
-    valid = [name for name, mode in MODES.items() if on_gpu or not mode.graph]
+# The models with a loop over steps, which can be compiled a step at a time or as a whole.
+UNROLLED_MODELS = {"seq2seq"}
+
+
+def chosen_modes(model: str, on_gpu: bool) -> list[str]:
+    valid = [
+        name
+        for name, mode in MODES.items()
+        if (on_gpu or not mode.graph) and (model in UNROLLED_MODELS or mode.compilation != "unrolled")
+    ]
     asked = os.environ.get("TALLY_BASELINE_MODES")
     names = list(dict.fromkeys(asked.split(","))) if asked else valid
     for name in names:
         if name not in valid:
-            raise UsageError(f"TALLY_BASELINE_MODES has '{name}'; this device has {', '.join(valid)}")
+            raise UsageError(
+                f"TALLY_BASELINE_MODES has '{name}'; this model and device have {', '.join(valid)}"
+            )
     return names
 
 

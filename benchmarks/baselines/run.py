@@ -45,7 +45,7 @@ def run_mode(job: Job, name: str) -> dict[str, Any]:
 
 
 def benchmark(job: Job) -> dict[str, Any]:
-    names = chosen_modes(job.on_gpu)
+    names = chosen_modes(job.model, job.on_gpu)
     time_limit()
     print(f"Timing PyTorch in these modes (compiling can take minutes): {', '.join(names)}", file=sys.stderr)
     if not job.on_gpu or len(names) == 1:

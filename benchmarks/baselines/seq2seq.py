@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, embedding, linear, pad
 
 from modes import Compilation, UsageError
-from training import Tensors
+from training import Baseline, Tensors
 
 CLIP_NORM = 1.0
 # Matrix units need rows that start on such a boundary, in elements.
@@ -123,7 +123,7 @@ def encode(
     return x, hidden, cells
 
 
-class Model:
+class Model(Baseline):
     def __init__(
         self, weights: Tensors, settings: dict[str, str], dtype: torch.dtype, compilation: Compilation
     ) -> None:
@@ -132,9 +132,8 @@ class Model:
         self._weights, self._dtype = weights, dtype
         self._layers = sum(name.startswith("encoder.") and name.endswith(".bias") for name in weights)
         on_gpu = weights["output.weight"].is_cuda
-        self.optimizer: torch.optim.Optimizer = torch.optim.Adam(
-            weights.values(), lr=float(settings["learning_rate"]), fused=True, capturable=on_gpu
-        )
+        rate = float(settings["learning_rate"])
+        self.optimizers = [torch.optim.Adam(weights.values(), lr=rate, fused=True, capturable=on_gpu)]
         compiled = torch.compile(fullgraph=True, dynamic=False, disable=compilation == "none")
         step = compiled(decode_step)
         self._output_loss = compiled(output_loss)
@@ -191,7 +190,6 @@ class Model:
         attended = self._decode(fixed, start, projected)
         return self._output_loss(attended, self._weights["output.weight"], batch["labels"], batch["weights"])
 
-    def update(self) -> None:
+    def update(self, batch: Tensors) -> None:
         torch.nn.utils.clip_grad_norm_(self._weights.values(), CLIP_NORM, foreach=True)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        super().update(batch)

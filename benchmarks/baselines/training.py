@@ -1,9 +1,9 @@
 """A job's model, batches and update on its device."""
 
 import importlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 from safetensors.torch import load_file
@@ -25,20 +25,42 @@ class Batch:
         return tuple((name, tensor.shape) for name, tensor in self.tensors.items())
 
 
-class Model(Protocol):
-    """What each model's file defines under this name."""
+class Baseline(ABC):
+    """Each model's file defines one, named Model."""
 
-    optimizer: torch.optim.Optimizer
+    optimizers: list[torch.optim.Optimizer]
 
+    @abstractmethod
     def __init__(
         self, weights: Tensors, settings: dict[str, str], dtype: torch.dtype, compilation: Compilation
     ) -> None: ...
-    def prepare(self, tensors: Tensors) -> Tensors:
-        """A batch as `loss` wants it. Runs on the host, before any timing."""
 
-    def loss(self, batch: Tensors) -> Tensor: ...
-    def update(self) -> None:
-        """Applies the weights' gradients, and drops them."""
+    @abstractmethod
+    def prepare(self, tensors: Tensors) -> Tensors:
+        """A batch as `loss` and `step` want it. Runs on the host, before any timing."""
+
+    @abstractmethod
+    def loss(self, batch: Tensors) -> Tensor:
+        """What the engine's workload records as its loss."""
+
+    def step(self, batch: Tensors) -> Tensor:
+        loss = self.loss(batch)
+        loss.backward()
+        self.update(batch)
+        return loss.detach()
+
+    def update(self, batch: Tensors) -> None:
+        """Applies the weights' gradients at the batch's learning rate, if it has one, and drops them."""
+        for optimizer in self.optimizers:
+            if "learning_rate" in batch:
+                rate = batch["learning_rate"]
+                optimizer.param_groups[0]["lr"] = rate if rate.is_cuda else rate.item()
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def channels_last(tensor: Tensor) -> Tensor:
+    return tensor.to(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
 
 
 def configure(job: Job) -> None:
@@ -63,10 +85,10 @@ class Trainer:
         stored = torch.float64 if exact else torch.float32
         dtype = torch.bfloat16 if job.precision == "bf16" and not exact else stored
         self.weights = {
-            name: values.to(job.device, stored, copy=True).requires_grad_()
+            name: channels_last(values.to(job.device, stored, copy=True)).requires_grad_(name in job.trained)
             for name, values in load_file(job.folder / "weights.safetensors").items()
         }
-        model: type[Model] = importlib.import_module(job.model).Model
+        model: type[Baseline] = importlib.import_module(job.model).Model
         self.model = model(self.weights, job.settings, dtype, compilation)
         self.batches = []
         for index in range(job.batches):
@@ -79,13 +101,11 @@ class Trainer:
         return loss.detach()
 
     def step(self, batch: Batch) -> Tensor:
-        loss = self.backward(batch)
-        self.model.update()
-        return loss
+        return self.model.step(batch.tensors)
 
     def resident(self) -> list[Tensor]:
         """The tensors that outlive a step."""
-        states = self.model.optimizer.state.values()
+        states = [state for optimizer in self.model.optimizers for state in optimizer.state.values()]
         return [*self.weights.values(), *(tensor for state in states for tensor in state.values())]
 
 

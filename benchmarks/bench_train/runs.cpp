@@ -32,8 +32,7 @@ void require_usable_target(const std::filesystem::path& json, const Configuratio
 /// Refuses wrong usage first, then reports whatever comes of the work, a failure too.
 int report(const Configuration& configuration, const JsonTarget& json,
            const std::function<Result(Device&)>& work) {
-  require<UsageError>(!configuration.model.empty(), "name a model, as in --model {}; see also --help",
-                      all_models().at(0).name);
+  require<UsageError>(!configuration.model.empty(), "name a model, as in --model seq2seq; see also --help");
   find_model(configuration.model);
   const bool json_alone = json == "-";
   if (json && !json_alone) require_usable_target(*json, configuration);
@@ -78,7 +77,7 @@ int plan_command(const Configuration& configuration, const JsonTarget& json) {
 int train_command(const Configuration& configuration, const TrainingOptions& training,
                   const JsonTarget& json) {
   return report(configuration, json, [&](Device& device) {
-    require_usable_folder(training);
+    require_usable_folder(training, find_model(configuration.model));
     Session session(device, configuration, Session::Evaluation::planned);
     return train(session, training);
   });

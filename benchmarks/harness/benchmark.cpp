@@ -34,15 +34,11 @@ struct Work {
   double steps = 0, seconds = 0, fetch_seconds = 0, model_flops = 0, executed_flops = 0;
 
   explicit Work(std::span<const FinishedStep> finished) : steps(static_cast<double>(finished.size())) {
-    std::map<const Program*, double> runs;
     for (const FinishedStep& step : finished) {
       seconds += step.seconds;
       fetch_seconds += step.fetch_seconds;
-      ++runs[step.program];
-    }
-    for (const auto& [program, count] : runs) {
-      model_flops += count * program->model_flops();
-      executed_flops += count * program->executed_flops();
+      model_flops += step.flops.model;
+      executed_flops += step.flops.executed;
     }
   }
 };

@@ -31,10 +31,9 @@ void record_failures(Result& result, const std::function<void()>& work) {
 Result forecast(const Session& session) {
   Result result = describe(session);
   result.memory = planned_memory(session);
-  const Program* longest =
-      std::ranges::max(session.workload().training_programs(), {}, &Program::model_flops);
-  result.model_flops = longest->model_flops();
-  result.executed_flops = longest->executed_flops();
+  const Flops flops = session.workload().most_flops_a_step();
+  result.model_flops = flops.model;
+  result.executed_flops = flops.executed;
   if (session.fits()) return result;
 
   const int64_t batch_size = session.options().batch_size;

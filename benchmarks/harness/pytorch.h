@@ -22,7 +22,7 @@ struct Agreement {
   bool matches() const { return error <= allowed; }
 };
 
-/// The loss and every gradient on batches of mixed lengths, and the loss over 20 updates.
+/// The loss and every gradient on batches of mixed lengths, and the loss over some updates.
 std::vector<Agreement> compare_with_pytorch(Device& device, Configuration configuration);
 
 }  // namespace tally

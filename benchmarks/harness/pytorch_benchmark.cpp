@@ -106,7 +106,7 @@ Result benchmark_in_pytorch(Device& device, const Configuration& configuration) 
     result = describe(session);
     const std::vector<Program*> programs = session.workload().training_programs();
     // With several shapes, a step's FLOPs depend on its batch.
-    if (programs.size() == 1) result.model_flops = programs[0]->model_flops();
+    if (programs.size() == 1) result.model_flops = session.workload().most_flops_a_step().model;
     job.emplace(session, std::min(configuration.steps.value_or(kMostBatches), kMostBatches));
   }
   const double seconds = device.info().is_host ? kCpuSecondsAMode : kGpuSecondsAMode;

@@ -10,7 +10,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int64_t kUpdates = 20;
 // PyTorch's error in a single number can be zero by luck, so the loss is compared over several batches.
 constexpr int64_t kGradientBatches = 4;
 constexpr double kErrorFactor = 4;
@@ -42,10 +41,11 @@ HostTensors loss_and_gradients(const Session& session, std::span<const Batch> ba
     const Run run = program->run(batch.tensors);
     losses.push_back(run.scalar("loss"));
     for (const Variable* variable : variables) {
+      const HostTensor gradient = in_file_order(*variable, run.read(variable->name));
       HostTensor& sum =
-          results.try_emplace(fmt::format("{}{}", kGradient, variable->name), variable->type).first->second;
+          results.try_emplace(fmt::format("{}{}", kGradient, variable->name), gradient.type).first->second;
       const std::span<float> sums = sum.elements<float>();
-      std::ranges::transform(sums, run.read(variable->name).values(), sums.begin(), std::plus());
+      std::ranges::transform(sums, gradient.values(), sums.begin(), std::plus());
     }
   }
   results["loss"] = as_tensor(losses);
@@ -79,11 +79,10 @@ std::vector<Agreement> compare_with_pytorch(Device& device, Configuration config
   std::optional<PytorchJob> job;
   {
     const Session session(device, std::move(configuration));
-    job.emplace(session, kUpdates);
+    job.emplace(session, std::max(session.model().comparison_updates, kGradientBatches));
     HostTensors results = loss_and_gradients(session, std::span(job->batches()).first(kGradientBatches));
     std::vector<double> losses;
-    for (const Batch& batch : job->batches())
-      losses.push_back(session.workload().train(batch).run.scalar("loss"));
+    for (const Batch& batch : job->batches()) losses.push_back(session.workload().train(batch).loss());
     results["loss over the updates"] = as_tensor(losses);
     job->save("results", results);
   }

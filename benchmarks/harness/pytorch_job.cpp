@@ -35,6 +35,10 @@ PytorchJob::PytorchJob(const Session& session, int64_t batches) {
     description_["settings"][setting.name] = setting.value;
   }
 
+  for (const Variable* weight : session.workload().parameters().weights()) {
+    description_["trained"].push_back(weight->name);
+  }
+
   session.load_weights();
   save("weights", session.workload().parameters().read_weights(session.device()));
   for (int64_t index = 0; index < batches; ++index) {

@@ -89,7 +89,7 @@ void Session::load_weights() const {
   if (!configuration_.weights) return;
   Metadata stored;
   const HostTensors weights = read_safetensors(*configuration_.weights, &stored);
-  workload_->parameters().write_weights(device_, weights);
+  workload_->load_weights(device_, weights);
   // Files from elsewhere say nothing of their data.
   for (const auto& [name, value] : workload_->data_fingerprints()) {
     require(!stored.contains(name) || stored[name] == value,

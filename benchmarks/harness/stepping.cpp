@@ -15,13 +15,13 @@ const Stopwatch kSinceProgramStart;
 void Stepper::run(const std::function<bool(int64_t, double)>& go_on,
                   const std::function<void(const FinishedStep&)>& report) {
   struct Started {
-    Run run;
+    Workload::Step work;
     FinishedStep step;
   };
   const Stopwatch clock;
   double last_end = 0;
   const auto finish = [&](Started started) {
-    started.step.loss = started.run.scalar("loss");
+    started.step.loss = started.work.loss();
     const double end = clock.seconds();
     started.step.seconds = end - std::exchange(last_end, end);
     watch(started.step.loss);
@@ -34,8 +34,9 @@ void Stepper::run(const std::function<bool(int64_t, double)>& go_on,
       const Stopwatch fetching;
       const Batch batch = workload_.next_batch();
       const double fetch_seconds = fetching.seconds();
-      const auto [run, program] = workload_.train(batch);
-      const Started started{run, {{0, batch.units, batch.tokens}, 0, fetch_seconds, program}};
+      const Workload::Step work = workload_.train(batch);
+      const Started started{
+          work, {{0, batch.units, batch.tokens}, 0, fetch_seconds + work.data_seconds, work.flops}};
       if (device_.info().is_host) {
         finish(started);
       } else if (const auto before = std::exchange(under_way, started)) {

@@ -14,7 +14,7 @@ struct FinishedStep : TimedStep {
   double loss = 0;
   /// What the host spent waiting for the batch.
   double fetch_seconds = 0;
-  const Program* program = nullptr;
+  Flops flops;
 };
 
 /// Runs training steps and watches their loss.

@@ -15,7 +15,6 @@ namespace tally {
 namespace {
 
 constexpr const char* kWeightsFile = "weights.safetensors";
-constexpr const char* kOutputsFile = "test_outputs.txt";
 constexpr const char* kResultFile = "result.json";
 
 class Trainer {
@@ -39,7 +38,8 @@ class Trainer {
     workload_.parameters().write_weights(session_.device(), best_weights_);
     best_weights_.clear();
     training_.test = workload_.evaluate(
-        Split::test, options_.out ? std::optional(*options_.out / kOutputsFile) : std::nullopt);
+        Split::test,
+        options_.out ? std::optional(*options_.out / session_.model().outputs_file) : std::nullopt);
     result_.memory = measured_memory(session_);
     if (options_.target && !training_.reached_target) {
       result_.warnings.push_back(fmt::format("The target of {} {} was not reached; allow more --epochs.",
@@ -86,10 +86,15 @@ class Trainer {
                         number);
     }
     const double score = epoch.valid.at(training_.metric);
-    if (number > 1 && score >= training_.epochs.at(training_.best_epoch - 1).valid.at(training_.metric)) {
+    if (number > 1 &&
+        is_as_good(score, training_.epochs.at(training_.best_epoch - 1).valid.at(training_.metric))) {
       keep_as_best(number);
     }
-    training_.reached_target = options_.target && score >= *options_.target;
+    training_.reached_target = options_.target && is_as_good(score, *options_.target);
+  }
+
+  bool is_as_good(double score, double other) const {
+    return session_.model().lower_is_better ? score <= other : score >= other;
   }
 
   void keep_as_best(int epoch) {
@@ -98,7 +103,8 @@ class Trainer {
     if (options_.out) {
       write_safetensors(*options_.out / kWeightsFile, best_weights_, workload_.data_fingerprints());
       // These would describe the weights of the run that was overwritten.
-      for (const char* name : {kOutputsFile, kResultFile}) std::filesystem::remove(*options_.out / name);
+      std::filesystem::remove(*options_.out / session_.model().outputs_file);
+      std::filesystem::remove(*options_.out / kResultFile);
     }
     training_.best_epoch = epoch;
   }
@@ -115,9 +121,9 @@ class Trainer {
 
 }  // namespace
 
-void require_usable_folder(const TrainingOptions& options) {
+void require_usable_folder(const TrainingOptions& options, const Model& model) {
   if (!options.out) return;
-  for (const char* name : {kWeightsFile, kOutputsFile, kResultFile}) {
+  for (const char* name : {kWeightsFile, model.outputs_file.c_str(), kResultFile}) {
     const std::filesystem::path file = *options.out / name;
     require_writable(file);
     require<UsageError>(options.overwrite || !std::filesystem::exists(file),

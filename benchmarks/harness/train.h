@@ -1,6 +1,7 @@
 #pragma once
 
 #include "benchmarks/harness/result.h"
+#include "models/workload.h"
 
 namespace tally {
 
@@ -14,7 +15,7 @@ struct TrainingOptions {
 };
 
 /// Throws a UsageError unless the folder can be written and holds no earlier run that must be kept.
-void require_usable_folder(const TrainingOptions& options);
+void require_usable_folder(const TrainingOptions& options, const Model& model);
 
 /// Trains, validating after each epoch, then tests the weights that validated best.
 Result train(Session& session, const TrainingOptions& options);

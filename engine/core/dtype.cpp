@@ -9,7 +9,7 @@
 namespace tally {
 namespace {
 
-constexpr std::array<std::string_view, 3> kDTypeNames{"f32", "bf16", "i32"};
+constexpr std::array<std::string_view, 4> kDTypeNames{"f32", "bf16", "i32", "u8"};
 constexpr std::array<std::string_view, 3> kPrecisionNames{"fp32", "tf32", "bf16"};
 
 /// `Wide` is the type that `Stored` converts to and from.
@@ -44,11 +44,13 @@ void encode(std::span<const double> values, DType dtype, void* destination) {
   if (dtype == DType::f32) encode_as<float>(values, destination);
   if (dtype == DType::bf16) encode_as<Bfloat16, float>(values, destination);
   if (dtype == DType::i32) encode_as<int32_t>(values, destination);
+  if (dtype == DType::u8) encode_as<uint8_t>(values, destination);
 }
 
 std::vector<double> decode(const void* source, DType dtype, int64_t count) {
   if (dtype == DType::f32) return decode_as<float>(source, count);
   if (dtype == DType::bf16) return decode_as<Bfloat16, float>(source, count);
+  if (dtype == DType::u8) return decode_as<uint8_t>(source, count);
   return decode_as<int32_t>(source, count);
 }
 

@@ -32,6 +32,9 @@ struct HostTensor {
   std::vector<double> values() const { return decode(bytes.data(), type.dtype, type.count()); }
 };
 
+/// Axis i of the result is axis `axes[i]` of the tensor.
+HostTensor permuted(const HostTensor& tensor, const std::vector<int>& axes);
+
 using HostTensors = std::map<std::string, HostTensor>;
 
 }  // namespace tally

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <numbers>
 #include <string_view>
 
 namespace tally {
@@ -27,6 +29,14 @@ class Random {
   /// In [0, 1).
   constexpr float uniform(uint64_t position) const {
     return static_cast<float>(static_cast<uint32_t>(bits(position) >> 40U)) * 0x1p-24F;
+  }
+
+  /// Standard normal, by the Box-Muller transform of one draw's two halves.
+  float normal(uint64_t position) const {
+    const uint64_t draw = bits(position);
+    const float radius = static_cast<float>(static_cast<uint32_t>(draw >> 40U) + 1) * 0x1p-24F;
+    const float turn = static_cast<float>(static_cast<uint32_t>(draw) >> 8U) * 0x1p-24F;
+    return std::sqrt(-2 * std::log(radius)) * std::cos(2 * std::numbers::pi_v<float> * turn);
   }
 
   /// In [0, limit).

@@ -31,6 +31,12 @@ Shape broadcast_shapes(const Shape& left, const Shape& right) {
   return common;
 }
 
+Shape permuted(const Shape& shape, const std::vector<int>& axes) {
+  Shape result;
+  for (const int axis : axes) result.push_back(shape.at(axis));
+  return result;
+}
+
 AxisView view_around(const Shape& shape, int axis) {
   require(axis >= 0 && axis < std::ssize(shape), "{} has no axis {}", shape, axis);
   return {element_count({shape.begin(), shape.begin() + axis}), shape[axis],

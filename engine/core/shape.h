@@ -20,6 +20,9 @@ int64_t element_count(const Shape& shape);
 /// The common shape under NumPy's broadcasting rule.
 Shape broadcast_shapes(const Shape& left, const Shape& right);
 
+/// Axis i of the result is axis `axes[i]` of the shape.
+Shape permuted(const Shape& shape, const std::vector<int>& axes);
+
 /// A shape seen as [outer, length, inner] around one axis.
 struct AxisView {
   int64_t outer, length, inner;

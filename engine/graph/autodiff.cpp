@@ -45,7 +45,7 @@ Tensors pull_back(const Tensors& outputs, const Tensors& output_gradients, const
   for (const Tensor& source : with_respect_to) depends[source.id() - base] = true;
   for (int id = first; id < node_count; ++id) {
     const Node& node = graph.nodes()[id];
-    if (std::ranges::none_of(node.inputs, is_tracked)) continue;
+    if (std::ranges::none_of(node.varying_inputs(), is_tracked)) continue;
     for (const Tensor& output : node.outputs()) depends[output.id() - base] = true;
   }
 
@@ -65,8 +65,12 @@ Tensors pull_back(const Tensors& outputs, const Tensors& output_gradients, const
     const auto own = gradients.begin() + (node.first_tensor_id - base);
     const Tensors arriving(own, own + std::ssize(node.types));
     if (std::ranges::none_of(arriving, is_present) || std::ranges::none_of(node.inputs, is_tracked)) continue;
-    const Scope scope(graph, Origin{node.origin.layer, graph.origin.phase, node.origin.location});
-    const Tensors leaving = input_gradients(node, arriving);
+    Origin origin = node.origin;
+    origin.phase = graph.origin.phase;
+    const Scope scope(graph, std::move(origin));
+    Tensors leaving = input_gradients(node, arriving);
+    leaving.resize(node.inputs.size());
+    for (const int constant : node.constant_inputs()) leaving[constant] = {};
     for (size_t index = 0; index < leaving.size(); ++index) accumulate(node.inputs[index], leaving[index]);
   }
 

@@ -30,6 +30,21 @@ Tensors Node::outputs() const {
   return tensors;
 }
 
+std::vector<int> Node::updated_inputs() const {
+  return op->updated_inputs != nullptr ? op->updated_inputs(*this) : std::vector<int>{};
+}
+
+std::vector<int> Node::constant_inputs() const {
+  return op->constant_inputs != nullptr ? op->constant_inputs(*this) : std::vector<int>{};
+}
+
+Tensors Node::varying_inputs() const {
+  Tensors varying = inputs;
+  for (const int input : constant_inputs()) varying.at(input) = {};
+  std::erase(varying, Tensor());
+  return varying;
+}
+
 std::string Node::signature() const {
   return fmt::format("{}{{{}}}({})->({})", op->name, attributes.description(), describe(inputs),
                      fmt::join(types, ","));
@@ -45,9 +60,7 @@ double Node::bytes() const {
   int64_t total = 0;
   for (const Tensor& input : inputs) total += input.type().bytes();
   for (const TensorType& type : types) total += type.bytes();
-  if (op->updated_inputs != nullptr) {
-    for (const int updated : op->updated_inputs(*this)) total += inputs[updated].type().bytes();
-  }
+  for (const int updated : updated_inputs()) total += inputs[updated].type().bytes();
   return static_cast<double>(total);
 }
 
@@ -111,7 +124,7 @@ const Node& Graph::record(const Op& op, Tensors inputs, Attributes attributes) {
   if (!on_record) return recorded;
   on_record(recorded);
   // The node has run, so later reads of what it updated must see the new values.
-  for (const int input : op.updated_inputs != nullptr ? op.updated_inputs(recorded) : std::vector<int>{}) {
+  for (const int input : recorded.updated_inputs()) {
     const Node& source = recorded.inputs[input].node();
     if (!source.is(kVariable)) continue;
     std::erase_if(reads_, [&](const auto& read) {

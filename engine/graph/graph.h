@@ -25,6 +25,8 @@ struct Origin {
   std::string layer;
   Phase phase = Phase::forward;
   std::source_location location;
+  /// For a node that an exact rewrite made cheaper: the textbook form's operations over its own.
+  double textbook_ratio = 1;
 };
 
 /// An op's own settings: any struct with a `text()` that tells its values apart.
@@ -93,6 +95,11 @@ struct Node {
   }
   Tensor output(int index = 0) const { return {*this, index}; }
   Tensors outputs() const;
+  /// See the Op's fields of these names. Empty for most ops.
+  std::vector<int> updated_inputs() const;
+  std::vector<int> constant_inputs() const;
+  /// The inputs that are not constant.
+  Tensors varying_inputs() const;
 
   /// The op, attributes and types. Nodes with one signature can share a prepared kernel.
   std::string signature() const;

@@ -30,6 +30,8 @@ struct Op {
   /// or when an output past `differentiable_outputs` has a gradient, the decomposition is used.
   Tensors (*gradient)(const Node& node, const Tensors& output_gradients) = nullptr;
   int differentiable_outputs = 1;
+  /// Floating inputs that differentiation takes for constants, such as masks and boxes.
+  std::vector<int> (*constant_inputs)(const Node& node) = nullptr;
 
   /// The same function in simpler ops, on `inputs` in place of the node's own.
   Tensors (*decompose)(const Node& node, const Tensors& inputs) = nullptr;
@@ -55,5 +57,7 @@ struct Op {
   /// What tuning and checking may feed an input. By default [-1, 1), and 0 or 1 for integers.
   std::optional<ValueRange> (*input_range)(const Node& node, int input) = nullptr;
 };
+
+inline double no_flops(const Node&) { return 0; }
 
 }  // namespace tally

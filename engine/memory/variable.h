@@ -20,6 +20,8 @@ struct Variable {
   Initializer initializer;
   /// Empty until something runs, so that planning allocates nothing.
   Buffer storage;
+  /// Where files order the axes otherwise, as PyTorch does a filter's: a file's axis i is `file_axes[i]`.
+  std::vector<int> file_axes;
 
   /// The name without its last part.
   std::string layer() const { return name.substr(0, name.rfind('.')); }

@@ -40,6 +40,18 @@ Tensor Projection::cross_entropy(Tensor x, Tensor labels, Tensor weights) const 
   return linear_cross_entropy(x, x.graph().read(*weight_, x.dtype()), flatten(labels), flatten(weights));
 }
 
+Dense::Dense(ParameterStore& store, const std::string& name, int64_t in, int64_t out,
+             const Initialization& start, const Initialization& bias_start)
+    : weight_(&store.add_weight(name + ".weight", {out, in}, start ? start : uniform_by_fan_in(in))),
+      bias_(&store.add_weight(name + ".bias", {out}, bias_start ? bias_start : uniform_by_fan_in(in))) {}
+
+Tensor Dense::operator()(Tensor x) const {
+  Graph& graph = x.graph();
+  const Scope scope(graph, weight_->layer());
+  return linear(reshape(x, {x.dim(0), x.type().count() / x.dim(0)}), graph.read(*weight_, x.dtype()),
+                graph.read(*bias_, x.dtype()));
+}
+
 Lstm::Lstm(ParameterStore& store, std::string name, int64_t in, int64_t width, const Initialization& start)
     : name_(std::move(name)),
       input_weight_(&store.add_weight(name_ + ".input_weight", {4 * width, in}, start)),

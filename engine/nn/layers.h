@@ -34,6 +34,20 @@ class Projection {
   Variable* weight_;
 };
 
+/// A matrix with a bias.
+class Dense {
+ public:
+  /// Both start uniform within 1 / sqrt(in) unless told otherwise, as PyTorch's do.
+  Dense(ParameterStore& store, const std::string& name, int64_t in, int64_t out,
+        const Initialization& start = {}, const Initialization& bias_start = {});
+
+  /// Takes [rows, ...] whose other axes hold `in` elements, and gives [rows, out].
+  Tensor operator()(Tensor x) const;
+
+ private:
+  Variable *weight_, *bias_;
+};
+
 class Lstm {
  public:
   /// The forget gate's bias starts 1 higher than `start` gives.

@@ -56,9 +56,10 @@ struct Encoding {
 };
 
 /// The first of each DType is the one written.
-constexpr std::array<Encoding, 6> kEncodings{{{"F32", 4, DType::f32, read_unchanged},
+constexpr std::array<Encoding, 7> kEncodings{{{"F32", 4, DType::f32, read_unchanged},
                                               {"BF16", 2, DType::bf16, read_unchanged},
                                               {"I32", 4, DType::i32, read_unchanged},
+                                              {"U8", 1, DType::u8, read_unchanged},
                                               {"F16", 2, DType::f32, read_converted<_Float16, float>},
                                               {"F64", 8, DType::f32, read_converted<double, float>},
                                               {"I64", 8, DType::i32, read_converted<int64_t, int32_t>}}};

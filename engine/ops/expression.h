@@ -18,6 +18,9 @@
   X(divide, 2, a / b)                        \
   X(less, 2, choose(a < b, one, zero))       \
   X(select, 3, choose(a == zero, c, b))      \
+  X(maximum, 2, choose(a < b, b, a))         \
+  X(minimum, 2, choose(b < a, b, a))         \
+  X(relu, 1, choose(a < zero, zero, a))      \
   X(exp, 1, exp(a))                          \
   X(log, 1, log(a))                          \
   X(sqrt, 1, sqrt(a))                        \

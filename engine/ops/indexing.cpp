@@ -27,8 +27,6 @@ double selection_bytes(const Node& node) {
                              node.inputs[1].type().bytes());
 }
 
-double no_flops(const Node&) { return 0; }
-
 }  // namespace
 
 const Op kGatherRows{

@@ -6,8 +6,6 @@
 namespace tally {
 namespace {
 
-double no_flops(const Node&) { return 0; }
-
 Types infer_reshape(const Node& node) {
   const TensorType type{node.inputs[0].dtype(), node.as<ReshapeAttributes>().shape};
   require(type.count() == node.inputs[0].type().count(), "{} has another number of elements", type);
@@ -53,6 +51,10 @@ const Op kReshape{
         [](const Node& node, const Tensors& gradients) {
           return Tensors{reshape(gradients[0], node.inputs[0].shape())};
         },
+    .constant_inputs =
+        [](const Node& node) {
+          return node.as<ReshapeAttributes>().stops_gradient ? std::vector{0} : std::vector<int>{};
+        },
     .flops = no_flops,
 };
 
@@ -74,6 +76,8 @@ Tensor reshape(Tensor x, Shape shape) {
 }
 
 Tensor alias(Tensor x) { return record(kReshape, {x}, ReshapeAttributes{x.shape()}).output(); }
+
+Tensor stop_gradient(Tensor x) { return record(kReshape, {x}, ReshapeAttributes{x.shape(), true}).output(); }
 
 Tensors split(Tensor x, std::vector<int64_t> lengths, int axis) {
   if (lengths == std::vector{view_around(x.shape(), axis).length}) return {x};

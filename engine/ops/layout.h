@@ -12,6 +12,7 @@ extern const Op kConcat;
 
 struct ReshapeAttributes {
   Shape shape;
+  bool stops_gradient = false;
   std::string text() const { return {}; }
 };
 
@@ -29,6 +30,8 @@ struct ConcatAttributes {
 Tensor reshape(Tensor x, Shape shape);
 /// The same values as a tensor of their own, whose gradient is not mixed with that of `x`.
 Tensor alias(Tensor x);
+/// The same values, which differentiation takes for constants.
+Tensor stop_gradient(Tensor x);
 Tensors split(Tensor x, std::vector<int64_t> lengths, int axis = 0);
 Tensors split_evenly(Tensor x, int64_t parts, int axis = 0);
 Tensor concat(const Tensors& parts, int axis = 0);

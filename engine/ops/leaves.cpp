@@ -5,13 +5,13 @@ namespace tally {
 const Op kInput{
     .name = "input",
     .infer = [](const Node& node) { return Types{node.as<InputAttributes>().type}; },
-    .flops = [](const Node&) { return 0.0; },
+    .flops = no_flops,
 };
 
 const Op kVariable{
     .name = "variable",
     .infer = [](const Node& node) { return Types{node.as<VariableAttributes>().variable->type}; },
-    .flops = [](const Node&) { return 0.0; },
+    .flops = no_flops,
 };
 
 const Op kAssign{

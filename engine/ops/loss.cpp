@@ -127,6 +127,7 @@ const Op kLinearCrossEntropy{
         [](const Node& node, const Tensors& gradients) {
           return Tensors{node.output(1) * gradients[0], node.output(2) * gradients[0]};
         },
+    .constant_inputs = [](const Node&) { return std::vector{3}; },
     .decompose = plain_linear,
     .expand = chunked_linear,
     .flops =

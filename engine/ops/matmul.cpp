@@ -66,7 +66,7 @@ const Op kMatmul{
     .reusable_input = reusable_input,
 };
 
-const Op kPackPanels{.name = "pack_panels", .infer = infer_pack, .flops = [](const Node&) { return 0.0; }};
+const Op kPackPanels{.name = "pack_panels", .infer = infer_pack, .flops = no_flops};
 
 TensorType PanelLayout::type_for(int64_t depth, int64_t columns) const {
   return {storage, {ceil_div(columns, width), round_up(depth, depth_multiple) / group, width, group}};

@@ -61,6 +61,13 @@ Tensors operand_gradients(Scalar function, const std::vector<Operand>& x, Tensor
       return {dy / x[1], dy * y / x[1] * -1.0};
     case Scalar::select:
       return {{}, select(x[0].tensor, dy, 0.0), select(x[0].tensor, 0.0, dy)};
+    case Scalar::maximum:
+    case Scalar::minimum: {
+      const Tensor second = function == Scalar::maximum ? less(x[0], x[1]) : less(x[1], x[0]);
+      return {select(second, 0.0, dy), select(second, dy, 0.0)};
+    }
+    case Scalar::relu:
+      return {select(y, dy, 0.0)};
     case Scalar::exp:
       return {dy * y};
     case Scalar::log:
@@ -143,6 +150,9 @@ Tensor less(Operand a, Operand b) { return apply_scalar(Scalar::less, {a, b}); }
 Tensor select(Tensor condition, Operand a, Operand b) {
   return apply_scalar(Scalar::select, {condition, a, b});
 }
+Tensor maximum(Operand a, Operand b) { return apply_scalar(Scalar::maximum, {a, b}); }
+Tensor minimum(Operand a, Operand b) { return apply_scalar(Scalar::minimum, {a, b}); }
+Tensor relu(Tensor x) { return apply_scalar(Scalar::relu, {x}); }
 Tensor exp(Tensor x) { return apply_scalar(Scalar::exp, {x}); }
 Tensor log(Tensor x) { return apply_scalar(Scalar::log, {x}); }
 Tensor sqrt(Tensor x) { return apply_scalar(Scalar::sqrt, {x}); }

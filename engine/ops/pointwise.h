@@ -43,6 +43,11 @@ Tensor operator/(Operand a, Operand b);
 Tensor less(Operand a, Operand b);
 /// `a` where the condition is not zero, else `b`.
 Tensor select(Tensor condition, Operand a, Operand b);
+/// These pass on a NaN in `a`. Of equals, `a` gets the gradient.
+Tensor maximum(Operand a, Operand b);
+Tensor minimum(Operand a, Operand b);
+/// Its gradient needs only its result.
+Tensor relu(Tensor x);
 Tensor exp(Tensor x);
 Tensor log(Tensor x);
 Tensor sqrt(Tensor x);

@@ -9,8 +9,7 @@
 namespace tally {
 namespace {
 
-constexpr int kScalars = AdamAttributes::kScalarInputs;
-constexpr int kStride = AdamAttributes::kInputsATensor;
+constexpr int kScalars = UpdateAttributes::kScalarInputs;
 
 double input_count(const Node& node) {
   double count = 0;
@@ -29,49 +28,80 @@ Tensors plain_squared_norm(const Node&, const Tensors& inputs) {
   return {total};
 }
 
-Types infer_adam(const Node& node) {
+/// 0 for a tensor's weights, 1 for its gradient, and then its moments.
+int role_of(const Node& node, int input) { return (input - kScalars) % inputs_a_tensor(rule_of(node)); }
+
+Types infer_update(const Node& node) {
   const int count = static_cast<int>(node.inputs.size());
-  require(count > kScalars && (count - kScalars) % kStride == 0, "wrong input count");
+  require(count > kScalars && role_of(node, count) == 0, "wrong input count");
   for (int input = 0; input < count; ++input) {
-    const Shape shape =
-        input < kScalars ? Shape{} : node.inputs[input - (input - kScalars) % kStride].shape();
+    const Shape shape = input < kScalars ? Shape{} : node.inputs[input - role_of(node, input)].shape();
     require(node.inputs[input].type() == TensorType{DType::f32, shape}, "input {} has the wrong type", input);
   }
   return {};
 }
 
-Tensors plain_adam(const Node& node, const Tensors& inputs) {
-  const auto& [beta1, beta2, epsilon, clip_norm] = node.as<AdamAttributes>();
-  const Tensor ratio = clip_norm / (sqrt(inputs[0]) + 1e-6);
-  const Tensor scale = select(less(1.0, ratio), 1.0, ratio);
-  // 1 - beta^step, as 2 tanh / (1 + tanh) of half the exponent, which does not cancel in fp32.
-  const auto correction = [&](double beta) {
-    const Tensor half = tanh(inputs[1] * (-0.5 * std::log(beta)));
-    return 2.0 * half / (1.0 + half);
+/// 1 - beta^step, as 2 tanh / (1 + tanh) of half the exponent, which does not cancel in fp32.
+Tensor bias_correction(double beta, Tensor step) {
+  const Tensor half = tanh(step * (-0.5 * std::log(beta)));
+  return 2.0 * half / (1.0 + half);
+}
+
+Tensors plain_update(const Node& node, const Tensors& inputs) {
+  const auto& [beta1, beta2, epsilon, clip_norm, weight_decay] = node.as<UpdateAttributes>();
+  const UpdateRule rule = rule_of(node);
+  const Tensor scale = minimum(clip_norm / (sqrt(inputs[0]) + 1e-6), 1.0);
+  const auto kept = [](Tensor moment, Tensor value) {
+    assign(moment, value);
+    return value;
   };
-  const Tensor step_size = inputs[2] / correction(beta1);
-  const Tensor root_correction = sqrt(correction(beta2));
-  for (size_t at = kScalars; at < inputs.size(); at += kStride) {
-    const Tensor gradient = inputs[at + 1] * scale;
-    const Tensor first = inputs[at + 2] * beta1 + gradient * (1 - beta1);
-    const Tensor second = inputs[at + 3] * beta2 + gradient * gradient * (1 - beta2);
-    assign(inputs[at], inputs[at] - step_size * first / (sqrt(second) / root_correction + epsilon));
-    assign(inputs[at + 2], first);
-    assign(inputs[at + 3], second);
+  for (size_t at = kScalars; at < inputs.size(); at += inputs_a_tensor(rule)) {
+    const Tensor gradient = inputs[at + 1] * scale + inputs[at] * weight_decay;
+    const auto mean_square = [&](Tensor old) {
+      return kept(old, old * beta2 + gradient * gradient * (1 - beta2));
+    };
+    Tensor direction;
+    if (rule == UpdateRule::sgd) {
+      direction = kept(inputs[at + 2], inputs[at + 2] * beta1 + gradient);
+    } else if (rule == UpdateRule::rms_prop) {
+      direction = gradient / (sqrt(mean_square(inputs[at + 2])) + epsilon);
+    } else {
+      const Tensor mean = kept(inputs[at + 2], inputs[at + 2] * beta1 + gradient * (1 - beta1));
+      direction = mean / bias_correction(beta1, inputs[1]) /
+                  (sqrt(mean_square(inputs[at + 3]) / bias_correction(beta2, inputs[1])) + epsilon);
+    }
+    assign(inputs[at], inputs[at] - inputs[2] * direction);
   }
   return {};
 }
 
-std::vector<int> adam_updates(const Node& node) {
+std::vector<int> all_but_gradients(const Node& node) {
   std::vector<int> updated;
-  for (int at = kScalars; at < std::ssize(node.inputs); at += kStride)
-    updated.insert(updated.end(), {at, at + 2, at + 3});
+  for (int input = kScalars; input < std::ssize(node.inputs); ++input) {
+    if (role_of(node, input) != 1) updated.push_back(input);
+  }
   return updated;
 }
 
-std::optional<ValueRange> adam_range(const Node&, int input) {
+std::optional<ValueRange> update_range(const Node& node, int input) {
   if (input < kScalars) return input == 2 ? ValueRange{0.1, 1} : ValueRange{1, 20};
-  return (input - kScalars) % kStride == 3 ? ValueRange{0.01, 1} : ValueRange{-1, 1};
+  const bool is_mean_square = !node.is(kSgd) && role_of(node, input + 1) == 0;
+  return is_mean_square ? ValueRange{0.01, 1} : ValueRange{-1, 1};
+}
+
+double update_flops(const Node& node) {
+  constexpr std::array kByRule{7, 12, 16};
+  const UpdateRule rule = rule_of(node);
+  return kByRule.at(static_cast<size_t>(rule)) * input_count(node) / inputs_a_tensor(rule);
+}
+
+constexpr Op update_op(std::string_view name) {
+  return {.name = name,
+          .infer = infer_update,
+          .decompose = plain_update,
+          .flops = update_flops,
+          .updated_inputs = all_but_gradients,
+          .input_range = update_range};
 }
 
 }  // namespace
@@ -83,14 +113,19 @@ const Op kSquaredNorm{
     .flops = [](const Node& node) { return 2 * input_count(node); },
 };
 
-const Op kAdam{
-    .name = "adam",
-    .infer = infer_adam,
-    .decompose = plain_adam,
-    .flops = [](const Node& node) { return 14 * input_count(node) / kStride; },
-    .updated_inputs = adam_updates,
-    .input_range = adam_range,
-};
+const Op kSgd = update_op("sgd");
+const Op kRmsProp = update_op("rms_prop");
+const Op kAdam = update_op("adam");
+
+const Op& op_of(UpdateRule rule) {
+  if (rule == UpdateRule::sgd) return kSgd;
+  return rule == UpdateRule::rms_prop ? kRmsProp : kAdam;
+}
+
+UpdateRule rule_of(const Node& update) {
+  if (update.is(kSgd)) return UpdateRule::sgd;
+  return update.is(kRmsProp) ? UpdateRule::rms_prop : UpdateRule::adam;
+}
 
 Tensor squared_norm(const Tensors& tensors) { return record(kSquaredNorm, tensors).output(); }
 

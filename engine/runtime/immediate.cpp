@@ -26,8 +26,7 @@ void Immediate::run(const Node& node) {
 
   Graph alone = runtime_.new_graph();
   alone.origin = node.origin;
-  const auto updated =
-      node.op->updated_inputs != nullptr ? node.op->updated_inputs(node) : std::vector<int>{};
+  const std::vector<int> updated = node.updated_inputs();
   Tensors inputs;
   HostTensors given;
   for (const Tensor& input : node.inputs) {

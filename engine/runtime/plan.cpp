@@ -203,7 +203,7 @@ class PlanMaker {
     for (const PlannedLaunch& launch : plan_.launches) {
       if (launch.node->op->updated_inputs == nullptr) continue;
       std::ranges::for_each(launch.inputs, require_unchanged);
-      for (const int input : launch.node->op->updated_inputs(*launch.node)) {
+      for (const int input : launch.node->updated_inputs()) {
         require(launch.inputs[input].variable != nullptr, "{} can only update variables",
                 launch.node->op->name);
         updated.insert(launch.inputs[input].variable);

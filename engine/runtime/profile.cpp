@@ -15,7 +15,7 @@ void Profile::add_run(std::span<const Node* const> nodes, std::span<const Kernel
         kernels[{std::string(node.op->name), kernels_used[launch]->variant->name, node.origin.layer}];
     ++totals.calls;
     totals.seconds += seconds;
-    totals.flops += node.flops();
+    totals.flops += kernels_used[launch]->flops;
     totals.bytes += node.bytes();
     busy_seconds += seconds;
     phase_seconds[node.origin.phase] += end - counted_until;

@@ -46,19 +46,19 @@ double Run::scalar(const std::string& name) const {
 }
 
 Program::Program(Runtime& runtime, Plan plan, double model_flops)
-    : runtime_(runtime), plan_(std::move(plan)), model_flops_(model_flops) {
-  for (const PlannedLaunch& launch : plan_.launches) nodes_.push_back(launch.node);
-}
-
-double Program::executed_flops() const {
-  double flops = 0;
-  for (const Node* node : nodes_) flops += node->flops();
-  return flops;
+    : runtime_(runtime), plan_(std::move(plan)), flops_{model_flops, 0} {
+  for (const PlannedLaunch& launch : plan_.launches) {
+    nodes_.push_back(launch.node);
+    flops_.executed += launch.node->flops();
+  }
 }
 
 void Program::choose_kernels() {
-  while (kernels_.size() < nodes_.size())
-    kernels_.push_back(&runtime_.tuner_.kernel_for(*nodes_[kernels_.size()]));
+  while (kernels_.size() < nodes_.size()) {
+    const Node& node = *nodes_[kernels_.size()];
+    kernels_.push_back(&runtime_.tuner_.kernel_for(node));
+    flops_.executed += kernels_.back()->flops - node.flops();
+  }
 }
 
 std::byte* Program::address(const Location& location) {

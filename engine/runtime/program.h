@@ -25,15 +25,22 @@ class Run {
   int64_t number_;
 };
 
+/// Operations in the model's textbook form, and as they are executed.
+struct Flops {
+  double model = 0, executed = 0;
+
+  Flops operator+(const Flops& other) const { return {model + other.model, executed + other.executed}; }
+  Flops operator*(double times) const { return {model * times, executed * times}; }
+};
+
 /// A planned graph, replayed as a flat list of launches. Runtime::compile makes them.
 class Program {
  public:
   Program(Runtime& runtime, Plan plan, double model_flops);
 
   const Plan& plan() const { return plan_; }
-  /// Of the graph as the model recorded it, and as it runs.
-  double model_flops() const { return model_flops_; }
-  double executed_flops() const;
+  /// Until kernels are chosen, the executed count assumes the plainest.
+  Flops flops() const { return flops_; }
 
   /// Tunes. Doing so for all Programs before any is prepared keeps trials from adding to their memory.
   void choose_kernels();
@@ -50,7 +57,7 @@ class Program {
 
   Runtime& runtime_;
   Plan plan_;
-  double model_flops_;
+  Flops flops_;
   std::vector<const Node*> nodes_;
   std::vector<const Kernel*> kernels_;
   std::unique_ptr<Replay> replay_;

@@ -41,7 +41,7 @@ std::unique_ptr<Program> Runtime::compile(const Graph& graph) {
                         {options_.optimize, options_.debug_plan, workspace_bytes});
   arena_.make_room_for(plan);
   double model_flops = 0;
-  for (const Node* node : graph.live_nodes()) model_flops += node->flops();
+  for (const Node* node : graph.live_nodes()) model_flops += node->flops() * node->origin.textbook_ratio;
   return std::make_unique<Program>(*this, std::move(plan), model_flops);
 }
 

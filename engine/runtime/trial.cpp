@@ -108,10 +108,7 @@ std::vector<HostTensor> Trial::run(const Launch& launch, bool in_place) {
   };
   for (size_t output = 0; output < node_.types.size(); ++output)
     download(operands.outputs[output], node_.types[output]);
-  if (node_.op->updated_inputs != nullptr) {
-    for (const int input : node_.op->updated_inputs(node_))
-      download(operands.inputs[input], inputs_[input].type);
-  }
+  for (const int input : node_.updated_inputs()) download(operands.inputs[input], inputs_[input].type);
   for (const auto& [buffer, bytes] : buffers_) {
     require(is_poisoned(device_, buffer.get(), kGuardBytes) &&
                 is_poisoned(device_, buffer.get() + kGuardBytes + bytes, kGuardBytes),

@@ -86,8 +86,9 @@ std::vector<const Variant*> Tuner::candidates(const Node& node) const {
 }
 
 Kernel Tuner::prepare(const Node& node, const Variant* variant, int configuration) const {
-  return {variant, configuration,
-          variant->prepare(node, {context_.device, context_.precision, configuration})};
+  const KernelContext context{context_.device, context_.precision, configuration};
+  return {variant, configuration, variant->prepare(node, context),
+          variant->flops != nullptr ? variant->flops(node, context) : node.flops()};
 }
 
 Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& variants) {

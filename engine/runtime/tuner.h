@@ -19,6 +19,8 @@ struct Kernel {
   const Variant* variant;
   int configuration;
   Launch launch;
+  /// Operations executed.
+  double flops = 0;
 };
 
 /// Chooses and prepares a kernel for each distinct node. Timings are cached on disk by machine.

@@ -33,6 +33,8 @@ struct Variant {
   int64_t (*workspace)(const Node& node, const KernelContext& context) = nullptr;
   /// How many tilings or algorithms the tuner may try. One when unset; the first is the default.
   int (*configurations)(const Node& node, const KernelContext& context) = nullptr;
+  /// The operations that it executes, where an algorithm such as Winograd's needs fewer than the node counts.
+  double (*flops)(const Node& node, const KernelContext& context) = nullptr;
   /// The launch must not refer to the node, which may be gone by then.
   Launch (*prepare)(const Node& node, const KernelContext& context) = nullptr;
 

@@ -48,31 +48,3 @@ TALLY_FORMULA LstmGradients<Number> lstm_backward(const LstmGates<Number>& gates
            hidden_gradient * squashed * open.output * (one - open.output)},
           cell * open.forget};
 }
-
-/// What all elements of one Adam update share.
-struct AdamFactors {
-  float gradient_scale, first_rate, second_rate, step_size, inverse_root_correction, epsilon;
-};
-
-/// The rates are 1 - beta, taken in double precision: from a float beta, the second loses four digits.
-TALLY_FORMULA AdamFactors adam_factors(float first_rate, float second_rate, float epsilon, float clip_norm,
-                                       float squared_norm, float step, float learning_rate) {
-  const float ratio = clip_norm / (sqrtf(squared_norm) + 1e-6F);
-  return {ratio > 1 ? 1 : ratio,
-          first_rate,
-          second_rate,
-          learning_rate / -expm1f(step * log1pf(-first_rate)),
-          1 / sqrtf(-expm1f(step * log1pf(-second_rate))),
-          epsilon};
-}
-
-template <class Math, class Number>
-TALLY_FORMULA void adam_update(const AdamFactors& factors, Number gradient, Number& weight, Number& first,
-                               Number& second) {
-  gradient = gradient * Number(factors.gradient_scale);
-  first = first + (gradient - first) * Number(factors.first_rate);
-  second = second + (gradient * gradient - second) * Number(factors.second_rate);
-  weight =
-      weight - Number(factors.step_size) * first /
-                   (Math::sqrt(second) * Number(factors.inverse_root_correction) + Number(factors.epsilon));
-}

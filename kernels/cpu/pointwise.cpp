@@ -72,11 +72,11 @@ class Evaluator {
         width_(layout_.extents.back()),
         tiles_a_row_(ceil_div(width_, kTile)),
         tile_count_(node.types[0].count() / width_ * tiles_a_row_) {
-    for (const Tensor& input : node.inputs) {
-      readers_.push_back(input.dtype() == DType::f32    ? read_tile<float>
-                         : input.dtype() == DType::bf16 ? read_tile<Bfloat16>
-                                                        : read_tile<int32_t>);
-    }
+    // In the order of DType.
+    constexpr std::array kReaders{read_tile<float>, read_tile<Bfloat16>, read_tile<int32_t>,
+                                  read_tile<uint8_t>};
+    for (const Tensor& input : node.inputs)
+      readers_.push_back(kReaders.at(static_cast<size_t>(input.dtype())));
   }
 
   int64_t tile_count() const { return tile_count_; }

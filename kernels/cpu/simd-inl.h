@@ -66,6 +66,10 @@ HWY_INLINE Floats load(const Bfloat16* from) {
 HWY_INLINE Floats load(const int32_t* from) {
   return hn::ConvertTo(kFloats, hn::LoadU(hn::RebindToSigned<FloatTag>(), from));
 }
+HWY_INLINE Floats load(const uint8_t* from) {
+  const auto bytes = hn::LoadU(hn::Rebind<uint8_t, FloatTag>(), from);
+  return hn::ConvertTo(kFloats, hn::PromoteTo(hn::RebindToSigned<FloatTag>(), bytes));
+}
 
 HWY_INLINE void store(Floats x, float* to) { hn::StoreU(x.raw, kFloats, to); }
 HWY_INLINE void store(Floats x, Bfloat16* to) {

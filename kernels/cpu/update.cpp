@@ -14,6 +14,10 @@ HWY_BEFORE_NAMESPACE();
 namespace tally::cpu::HWY_NAMESPACE {
 namespace {
 
+#define TALLY_FORMULA HWY_INLINE
+#include "kernels/common/update_formulas.inc"
+#undef TALLY_FORMULA
+
 struct Chunk {
   int input;
   int64_t start, count;
@@ -55,33 +59,41 @@ Launch prepare_norm(const Node& node, const KernelContext& context) {
   };
 }
 
-void update_chunk(const Operands& operands, const Chunk& chunk, const AdamFactors factors) {
-  float* weights = operands.input<float>(chunk.input) + chunk.start;
-  const float* gradients = operands.input<float>(chunk.input + 1) + chunk.start;
-  float* firsts = operands.input<float>(chunk.input + 2) + chunk.start;
-  float* seconds = operands.input<float>(chunk.input + 3) + chunk.start;
+template <UpdateRule Rule>
+void update_chunk(const Operands& operands, const Chunk& chunk, const UpdateFactors factors) {
+  constexpr int kRoles = inputs_a_tensor(Rule);
+  float* tensors[kRoles];
+  for (int role = 0; role < kRoles; ++role)
+    tensors[role] = operands.input<float>(chunk.input + role) + chunk.start;
   for_each_vector(chunk.count, [&](int64_t at, int64_t lanes) TALLY_INLINE {
-    Floats weight = load(weights + at, lanes);
-    Floats first = load(firsts + at, lanes);
-    Floats second = load(seconds + at, lanes);
-    adam_update<VectorMath>(factors, load(gradients + at, lanes), weight, first, second);
-    store(weight, weights + at, lanes);
-    store(first, firsts + at, lanes);
-    store(second, seconds + at, lanes);
+    Floats values[kRoles];
+    HWY_UNROLL(4)
+    for (int role = 0; role < kRoles; ++role) values[role] = load(tensors[role] + at, lanes);
+    update_element<Rule, VectorMath>(factors, values);
+    HWY_UNROLL(4)
+    for (int role = 0; role < kRoles; ++role) {
+      if (role != 1) store(values[role], tensors[role] + at, lanes);
+    }
   });
 }
 
-Launch prepare_adam(const Node& node, const KernelContext& context) {
-  return [chunks = chunks_of(node, AdamAttributes::kScalarInputs, AdamAttributes::kInputsATensor),
-          adam = node.as<AdamAttributes>(), team = Team(node, context)](const Operands& operands) HWY_ATTR {
-    const AdamFactors factors =
-        adam_factors(static_cast<float>(1 - adam.beta1), static_cast<float>(1 - adam.beta2),
-                     static_cast<float>(adam.epsilon), static_cast<float>(adam.clip_norm),
-                     *operands.input<float>(0), *operands.input<float>(1), *operands.input<float>(2));
+template <UpdateRule Rule>
+Launch prepare_rule(const Node& node, const KernelContext& context) {
+  return [chunks = chunks_of(node, UpdateAttributes::kScalarInputs, inputs_a_tensor(Rule)),
+          settings = UpdateSettings(node.as<UpdateAttributes>()),
+          team = Team(node, context)](const Operands& operands) HWY_ATTR {
+    const UpdateFactors factors = update_factors<Rule>(settings, *operands.input<float>(0),
+                                                       *operands.input<float>(1), *operands.input<float>(2));
     team.share(std::ssize(chunks), [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) update_chunk(operands, chunks[index], factors);
+      for (int64_t index = begin; index < end; ++index) update_chunk<Rule>(operands, chunks[index], factors);
     });
   };
+}
+
+Launch prepare_update(const Node& node, const KernelContext& context) {
+  if (node.is(kSgd)) return prepare_rule<UpdateRule::sgd>(node, context);
+  return node.is(kRmsProp) ? prepare_rule<UpdateRule::rms_prop>(node, context)
+                           : prepare_rule<UpdateRule::adam>(node, context);
 }
 
 }  // namespace
@@ -94,7 +106,7 @@ namespace {
 
 HWY_EXPORT(norm_workspace);
 HWY_EXPORT(prepare_norm);
-HWY_EXPORT(prepare_adam);
+HWY_EXPORT(prepare_update);
 
 const RegisterVariant kNorm{{
     .op = &kSquaredNorm,
@@ -104,8 +116,13 @@ const RegisterVariant kNorm{{
                     const KernelContext&) { return HWY_DYNAMIC_DISPATCH(norm_workspace)(node); },
     .prepare = TALLY_BEST_TARGET(prepare_norm),
 }};
-const RegisterVariant kUpdate{
-    {.op = &kAdam, .backend = "cpu", .name = "chunks", .prepare = TALLY_BEST_TARGET(prepare_adam)}};
+
+RegisterVariant register_update(const Op& op) {
+  return RegisterVariant(
+      {.op = &op, .backend = "cpu", .name = "chunks", .prepare = TALLY_BEST_TARGET(prepare_update)});
+}
+[[maybe_unused]] const std::array kUpdates{register_update(kSgd), register_update(kRmsProp),
+                                           register_update(kAdam)};
 
 }  // namespace
 }  // namespace tally::cpu

@@ -24,6 +24,7 @@ __device__ inline float choose(bool condition, float yes, float no) { return con
 
 std::string_view element_name(DType dtype) {
   if (dtype == DType::i32) return "int";
+  if (dtype == DType::u8) return "unsigned char";
   return dtype == DType::bf16 ? "Bf16" : "float";
 }
 

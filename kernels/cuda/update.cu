@@ -7,6 +7,10 @@
 namespace tally::cuda {
 namespace {
 
+#define TALLY_FORMULA __device__ inline
+#include "kernels/common/update_formulas.inc"
+#undef TALLY_FORMULA
+
 constexpr int kMostTensors = 64;
 constexpr int kLanes = 4;
 constexpr int kPacksAThread = 4;
@@ -111,52 +115,56 @@ Launch prepare_norm(const Node& node, const KernelContext& context) {
   };
 }
 
-using AdamTable = Table<AdamAttributes::kInputsATensor>;
-
-struct AdamArguments {
-  float first_rate, second_rate, epsilon, clip_norm;
+struct UpdateArguments {
+  UpdateSettings settings;
   const float *squared_norm, *step, *learning_rate;
 };
 
-__global__ void adam(const __grid_constant__ AdamTable table, AdamArguments arguments) {
+template <UpdateRule Rule, int Roles>
+__global__ void update(const __grid_constant__ Table<Roles> table, UpdateArguments arguments) {
   const auto& entry = table.of_this_block();
   wait_for_previous_kernel();
-  const AdamFactors factors =
-      adam_factors(arguments.first_rate, arguments.second_rate, arguments.epsilon, arguments.clip_norm,
-                   *arguments.squared_norm, *arguments.step, *arguments.learning_rate);
+  const UpdateFactors factors = update_factors<Rule>(arguments.settings, *arguments.squared_norm,
+                                                     *arguments.step, *arguments.learning_rate);
   visit_slice(entry, [&](auto lanes, Index at) {
     constexpr int N = lanes.value;
-    auto weight = load<N>(entry.roles[0] + at);
-    const auto gradient = load<N>(entry.roles[1] + at);
-    auto first = load<N>(entry.roles[2] + at);
-    auto second = load<N>(entry.roles[3] + at);
+    Pack<float, N> packs[Roles];
+#pragma unroll
+    for (int role = 0; role < Roles; ++role) packs[role] = load<N>(entry.roles[role] + at);
 #pragma unroll
     for (int lane = 0; lane < N; ++lane) {
-      adam_update<MathFor<float>>(factors, gradient[lane], weight.at[lane], first.at[lane], second.at[lane]);
+      float values[Roles];
+#pragma unroll
+      for (int role = 0; role < Roles; ++role) values[role] = packs[role][lane];
+      update_element<Rule, MathFor<float>>(factors, values);
+#pragma unroll
+      for (int role = 0; role < Roles; ++role) packs[role].at[lane] = values[role];
     }
-    store(entry.roles[0] + at, weight);
-    store(entry.roles[2] + at, first);
-    store(entry.roles[3] + at, second);
+#pragma unroll
+    for (int role = 0; role < Roles; ++role) {
+      if (role != 1) store(entry.roles[role] + at, packs[role]);
+    }
   });
 }
 
-Launch prepare_adam(const Node& node, const KernelContext& context) {
-  return [&queue = gpu_of(context).queue, settings = node.as<AdamAttributes>(),
-          counts = counts_of(node, AdamAttributes::kScalarInputs, AdamAttributes::kInputsATensor)](
-             const Operands& operands) {
-    const AdamArguments arguments{static_cast<float>(1 - settings.beta1),
-                                  static_cast<float>(1 - settings.beta2),
-                                  static_cast<float>(settings.epsilon),
-                                  static_cast<float>(settings.clip_norm),
-                                  operands.input<float>(0),
-                                  operands.input<float>(1),
-                                  operands.input<float>(2)};
-    for_each_table<AdamAttributes::kInputsATensor>(
-        counts, std::span(operands.inputs).subspan(AdamAttributes::kScalarInputs),
-        [&](const AdamTable& table, int64_t blocks, int64_t) {
-          queue.launch(adam, {blocks}, table, arguments);
-        });
+template <UpdateRule Rule>
+Launch prepare_update(const Node& node, const KernelContext& context) {
+  constexpr int kRoles = inputs_a_tensor(Rule);
+  return [&queue = gpu_of(context).queue, settings = UpdateSettings(node.as<UpdateAttributes>()),
+          counts = counts_of(node, UpdateAttributes::kScalarInputs, kRoles)](const Operands& operands) {
+    const UpdateArguments arguments{settings, operands.input<float>(0), operands.input<float>(1),
+                                    operands.input<float>(2)};
+    for_each_table<kRoles>(counts, std::span(operands.inputs).subspan(UpdateAttributes::kScalarInputs),
+                           [&](const Table<kRoles>& table, int64_t blocks, int64_t) {
+                             queue.launch(update<Rule, kRoles>, {blocks}, table, arguments);
+                           });
   };
+}
+
+template <UpdateRule Rule>
+RegisterVariant register_update() {
+  return RegisterVariant(
+      {.op = &op_of(Rule), .backend = "cuda", .name = "multi_tensor", .prepare = prepare_update<Rule>});
 }
 
 const RegisterVariant kNorm({
@@ -167,8 +175,9 @@ const RegisterVariant kNorm({
                     const KernelContext&) { return slice_count(node) * size_of(DType::f32); },
     .prepare = prepare_norm,
 });
-const RegisterVariant kUpdate(
-    {.op = &kAdam, .backend = "cuda", .name = "multi_tensor", .prepare = prepare_adam});
+[[maybe_unused]] const std::array kUpdates{register_update<UpdateRule::sgd>(),
+                                           register_update<UpdateRule::rms_prop>(),
+                                           register_update<UpdateRule::adam>()};
 
 }  // namespace
 }  // namespace tally::cuda

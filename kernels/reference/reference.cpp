@@ -4,13 +4,13 @@
 
 #include "engine/graph/rewrite.h"
 #include "engine/ops/leaves.h"
-#include "kernels/reference/simple_ops.h"
 
 namespace tally::reference {
 namespace {
 
-std::vector<int> updated_inputs(const Node& node) {
-  return node.op->updated_inputs != nullptr ? node.op->updated_inputs(node) : std::vector<int>{};
+std::map<const Op*, Evaluator>& evaluators() {
+  static std::map<const Op*, Evaluator> by_op;
+  return by_op;
 }
 
 Values leaf_values(const Node& leaf, const NamedValues& given) {
@@ -27,8 +27,12 @@ Values leaf_values(const Node& leaf, const NamedValues& given) {
 
 }  // namespace
 
+RegisterReference::RegisterReference(const std::map<const Op*, Evaluator>& by_op) {
+  evaluators().insert(by_op.begin(), by_op.end());
+}
+
 std::vector<Values> evaluate(const Node& node, const std::vector<Values>& inputs) {
-  if (auto outputs = evaluate_simple(node, inputs)) return std::move(*outputs);
+  if (evaluators().contains(node.op)) return evaluators()[node.op](node, inputs);
   require(node.op->decompose != nullptr, "{} has no reference", node.op->name);
 
   Graph graph;
@@ -42,7 +46,7 @@ std::vector<Values> evaluate(const Node& node, const std::vector<Values>& inputs
   for (const Tensor& output : node.op->decompose(node, tensors)) {
     graph.output(names.emplace_back(fmt::format("output {}", names.size())), output);
   }
-  for (const int input : updated_inputs(node)) names.push_back(std::to_string(input));
+  for (const int input : node.updated_inputs()) names.push_back(std::to_string(input));
 
   NamedValues results = evaluate(graph, given);
   std::vector<Values> outputs;
@@ -68,7 +72,7 @@ NamedValues evaluate(const Graph& graph, const NamedValues& given) {
     std::vector<Values> outputs = evaluate(*node, inputs);
     auto next = outputs.begin();
     for (const Tensor& output : node->outputs()) values[output.id()] = std::move(*next++);
-    for (const int input : updated_inputs(*node)) {
+    for (const int input : node->updated_inputs()) {
       results[std::string(node->inputs[input].node().attributes.description())] = std::move(*next++);
     }
   }

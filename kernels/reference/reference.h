@@ -12,6 +12,14 @@ namespace tally::reference {
 
 using Values = std::vector<double>;
 using NamedValues = std::map<std::string, Values>;
+using Inputs = std::vector<Values>;
+using Outputs = std::vector<Values>;
+using Evaluator = Outputs (*)(const Node& node, const Inputs& inputs);
+
+/// A static one of these defines ops that have no decomposition.
+struct RegisterReference {
+  explicit RegisterReference(const std::map<const Op*, Evaluator>& by_op);
+};
 
 /// The node's outputs, then the new values of any inputs that it updates.
 std::vector<Values> evaluate(const Node& node, const std::vector<Values>& inputs);

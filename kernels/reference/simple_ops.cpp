@@ -1,5 +1,3 @@
-#include "kernels/reference/simple_ops.h"
-
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
@@ -7,12 +5,11 @@
 
 #include "engine/core/bfloat16.h"
 #include "engine/ops/ops.h"
+#include "kernels/reference/reference.h"
 
 namespace tally::reference {
 namespace {
 
-using Inputs = std::vector<Values>;
-using Outputs = std::vector<Values>;
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 Eigen::Map<const Matrix> as_matrix(const Values& values, int64_t rows) {
@@ -186,18 +183,24 @@ Outputs product(const Node& node, const Inputs& inputs) {
   return {values_of(result)};
 }
 
+Outputs last_input(const Node&, const Inputs& inputs) { return {inputs.back()}; }
+
+const RegisterReference kSimpleOps({
+    {&kPointwise, pointwise},
+    {&kSum, reduce},
+    {&kLogSumExp, reduce},
+    {&kTopK, top_k},
+    {&kSplit, split_parts},
+    {&kConcat, concat_parts},
+    {&kGatherRows, index},
+    {&kScatterRows, index},
+    {&kPickColumns, index},
+    {&kPlaceColumns, index},
+    {&kPackPanels, pack_panels},
+    {&kMatmul, product},
+    {&kReshape, last_input},
+    {&kAssign, last_input},
+});
+
 }  // namespace
-
-std::optional<Outputs> evaluate_simple(const Node& node, const Inputs& inputs) {
-  if (node.is(kReshape) || node.is(kAssign)) return Outputs{inputs.back()};
-  static const std::map<const Op*, Outputs (*)(const Node&, const Inputs&)> kKernels{
-      {&kPointwise, pointwise}, {&kSum, reduce},          {&kLogSumExp, reduce},       {&kTopK, top_k},
-      {&kSplit, split_parts},   {&kConcat, concat_parts}, {&kGatherRows, index},       {&kScatterRows, index},
-      {&kPickColumns, index},   {&kPlaceColumns, index},  {&kPackPanels, pack_panels}, {&kMatmul, product},
-  };
-  const auto kernel = kKernels.find(node.op);
-  if (kernel == kKernels.end()) return std::nullopt;
-  return kernel->second(node, inputs);
-}
-
 }  // namespace tally::reference

@@ -60,8 +60,6 @@ struct Configuration {
 
 std::optional<bool> separates_punctuation(const std::string& tokenizer) {
   if (tokenizer == "auto") return std::nullopt;
-  if (tokenizer != "13a" && tokenizer != "spaces")
-    fail_unknown("tokenizer", tokenizer, {"auto", "spaces", "13a"});
   return tokenizer == "13a";
 }
 
@@ -88,7 +86,7 @@ Configuration configure(const WorkloadOptions& options) {
                  options.data ? max_length : std::max(max_length, length)},
       .names = {corpus_name("source"), corpus_name("target"), corpus_name("train"), corpus_name("valid"),
                 corpus_name("test")},
-      .corpus = {separates_punctuation(settings.text("tokenizer")), max_length,
+      .corpus = {separates_punctuation(settings.choice("tokenizer", {"auto", "spaces", "13a"})), max_length,
                  settings.integer("min_count", 1, 1'000'000),
                  settings.integer("max_vocabulary", kSmallestVocabulary, kLargestVocabulary)},
       .synthetic = {settings.integer("source_vocabulary", kSmallestVocabulary, kLargestVocabulary),
@@ -147,7 +145,7 @@ class Seq2Seq final : public Workload {
       adam_.set_learning_rate(runtime_.device(), configuration_.learning_rate * std::pow(decay, batch.epoch));
     }
     Program& program = *programs_.at(bucket_of(batch));
-    return {program.run(batch.tensors), &program};
+    return {program.run(batch.tensors), program.flops()};
   }
 
   Tensor record_loss(Graph& graph, const Batch& batch) override {

@@ -56,7 +56,7 @@ TEST_F(PytorchBenchmark, GivesTheBestOfItsModesOnTheEnginesWeightsAndBatches) {
   EXPECT_GE(*result.memory.peak_bytes, 4 * size_of(DType::f32) * *result.parameters);
 
   const Session session(*device_, configuration_);
-  const double loss = session.workload().train(session.workload().next_batch()).run.scalar("loss");
+  const double loss = session.workload().train(session.workload().next_batch()).loss();
   EXPECT_NEAR(*result.first_loss, loss, 1e-5 * loss);
 }
 

@@ -71,15 +71,15 @@ TEST_P(Benchmark, ASteadyStepAllocatesNothing) {
   session.prepare();
   Workload& workload = session.workload();
   const std::vector batches{workload.next_batch(), workload.next_batch(), workload.next_batch()};
-  for (const Batch& batch : batches) workload.train(batch).run.scalar("loss");
+  for (const Batch& batch : batches) workload.train(batch).loss();
 
   const int64_t blocks = device_->allocator().allocation_count();
   const int64_t calls = test::operator_new_calls();
-  for (const Batch& batch : batches) workload.train(batch).run.scalar("loss");
+  for (const Batch& batch : batches) workload.train(batch).loss();
   EXPECT_EQ(test::operator_new_calls() - calls, 0);
   EXPECT_EQ(device_->allocator().allocation_count(), blocks);
   // The counter sees what the engine's library allocates.
-  const HostTensor copy = workload.train(batches[0]).run.read("loss");
+  const HostTensor copy = std::get<tally::Run>(workload.train(batches[0]).outcome).read("loss");
   EXPECT_GT(test::operator_new_calls(), calls);
 }
 

@@ -30,7 +30,7 @@ class ScriptedWorkload : public Workload {
     const double loss = ++steps_ == script_.diverges_at ? std::nan("") : steps_;
     return {{{"x", HostTensor(kOneValue, std::span(&loss, 1))}}, 1};
   }
-  Step train(const Batch& batch) override { return {program_->run(batch.tensors), program_.get()}; }
+  Step train(const Batch& batch) override { return {program_->run(batch.tensors), program_->flops()}; }
   Tensor record_loss(Graph& graph, const Batch&) override {
     return record(kSum, {graph.input("x", kOneValue)}, ReduceAttributes{0, DType::f32}).output();
   }

@@ -64,10 +64,11 @@ TEST(Train, AnEarlierRunIsReplacedOnlyOnRequestAndOnlyByWeights) {
   const test::ScratchFolder folder;
   train_scripted({{1, 5}}, {.epochs = 2, .out = folder.path()});
   const std::string first_result = test::read_file(folder / "result.json");
-  EXPECT_TRUE(test::refuses_with([&] { require_usable_folder({.out = folder.path()}); }, {"--overwrite"}));
+  EXPECT_TRUE(test::refuses_with(
+      [&] { require_usable_folder({.out = folder.path()}, find_model("scripted")); }, {"--overwrite"}));
 
   const TrainingOptions overwrite{.out = folder.path(), .overwrite = true};
-  require_usable_folder(overwrite);
+  require_usable_folder(overwrite, find_model("scripted"));
   EXPECT_EQ(train_scripted({{1}, 2}, overwrite).status, Status::diverged);
   EXPECT_EQ(saved_weight(folder), 2);
   EXPECT_EQ(test::read_file(folder / "result.json"), first_result);

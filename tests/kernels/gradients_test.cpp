@@ -11,7 +11,7 @@ bool is_differentiable(const Node& node) {
   if (node.types.empty() || (node.op->gradient == nullptr && node.op->decompose == nullptr)) return false;
   // A fused chain of arithmetic is only ever made after differentiation.
   if (node.is(kPointwise) && node.as<PointwiseAttributes>().expression.size() > 4) return false;
-  return std::ranges::any_of(node.inputs, is_floating, &Tensor::dtype);
+  return std::ranges::any_of(node.varying_inputs(), is_floating, &Tensor::dtype);
 }
 
 /// Gradient rules have no tiles or tails, so large cases would only cost time.
@@ -24,10 +24,7 @@ bool is_small(const Node& node) {
 /// One case, with scalar losses made of its outputs.
 struct Probed : LoneNode {
   explicit Probed(const Node& original) : LoneNode(original) {
-    for (const Tensor& input : node->inputs) {
-      const bool is_loss_weight = node->is(kLinearCrossEntropy) && input == node->inputs.back();
-      if (is_floating(input.dtype()) && !is_loss_weight) sources.push_back(input);
-    }
+    std::ranges::copy_if(node->varying_inputs(), std::back_inserter(sources), is_floating, &Tensor::dtype);
   }
 
   /// A random linear function of the tensors. Its coefficients join `probes`.

@@ -18,8 +18,7 @@ std::unique_ptr<Workload> make(Runtime& runtime, const std::string& settings, in
 
 double train(Workload& workload, int64_t steps) {
   double loss = 0;
-  for (int64_t step = 0; step < steps; ++step)
-    loss = workload.train(workload.next_batch()).run.scalar("loss");
+  for (int64_t step = 0; step < steps; ++step) loss = workload.train(workload.next_batch()).loss();
   return loss;
 }
 
@@ -60,7 +59,7 @@ TEST_P(Seq2Seq, RecordsTheLossThatItTrainsOn) {
   const Batch batch = workload->next_batch();
   Graph graph;
   graph.output("loss", workload->record_loss(graph, batch));
-  EXPECT_NEAR(workload->train(batch).run.scalar("loss"),
+  EXPECT_NEAR(workload->train(batch).loss(),
               reference::evaluate(graph, values_of(batch.tensors)).at("loss")[0], 1e-4);
 }
 

@@ -1,0 +1,29 @@
+#include "tests/support/pytorch.h"
+
+#include "benchmarks/harness/pytorch.h"
+#include "tests/support/support.h"
+
+namespace tally::test {
+
+void AgainstPytorch::expect_match(Configuration configuration) {
+  const auto& [device_name, precision] = GetParam();
+  const auto device = device_or_skip(device_name);
+  if (!device) return;
+  configuration.runtime.precision = parse_precision(precision);
+  const std::vector<Agreement> agreements = compare_with_pytorch(*device, configuration);
+  size_t telling = 0;
+  for (const Agreement& one : agreements) {
+    EXPECT_LE(one.error, one.allowed) << one.quantity << "; PyTorch's error is " << one.pytorch_error;
+    if (one.allowed < one.norm) ++telling;
+  }
+  // A true gradient of zero, such as that of a bias before a norm, tells nothing.
+  EXPECT_GT(4 * telling, 3 * agreements.size()) << "too many quantities would match even if they were zero";
+}
+
+INSTANTIATE_TEST_SUITE_P(On, AgainstPytorch,
+                         testing::Combine(testing::ValuesIn(device_names()), testing::Values("fp32", "bf16")),
+                         [](const auto& info) {
+                           return std::get<0>(info.param) + "_" + std::get<1>(info.param);
+                         });
+
+}  // namespace tally::test
