@@ -7,6 +7,22 @@ endif()
 enable_language(CUDA)
 find_package(CUDAToolkit 13 REQUIRED)
 
+# CUDNN_ROOT and NCCL_ROOT name installations outside the toolkit and the system's folders.
+find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDNN_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS}
+          PATHS /usr/include PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu REQUIRED)
+set(nvidia_folders ${CUDNN_ROOT} ${NCCL_ROOT})
+list(TRANSFORM nvidia_folders APPEND /lib)
+list(APPEND nvidia_folders ${CUDAToolkit_LIBRARY_DIR})
+list(JOIN nvidia_folders : nvidia_folders)
+
+# A folder with cuDNN's headers alone: beside them there may be those of another C library.
+file(GLOB cudnn_headers ${CUDNN_INCLUDE_DIR}/cudnn*.h)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cudnn)
+foreach(header IN LISTS cudnn_headers)
+  cmake_path(GET header FILENAME name)
+  file(CREATE_LINK ${header} ${CMAKE_CURRENT_BINARY_DIR}/cudnn/${name} SYMBOLIC)
+endforeach()
+
 # "native" would give Hopper plain sm_90, which lacks its matrix instructions.
 set(architectures ${CMAKE_CUDA_ARCHITECTURES})
 if(architectures STREQUAL "native")
@@ -24,9 +40,11 @@ add_library(tally_cuda SHARED)
 tally_add_kernels(tally_cuda .)
 target_link_libraries(tally_cuda PUBLIC tally PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_include_directories(tally_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(tally_cuda SYSTEM PRIVATE ${CUDAToolkit_CUPTI_INCLUDE_DIR})
-target_compile_definitions(tally_cuda PRIVATE TALLY_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}"
-                                              TALLY_HAS_SM90A=$<IN_LIST:90a-real,${architectures}>)
+target_include_directories(tally_cuda SYSTEM PRIVATE ${CUDAToolkit_CUPTI_INCLUDE_DIR}
+                                                     ${CMAKE_CURRENT_BINARY_DIR}/cudnn)
+target_compile_definitions(tally_cuda PRIVATE TALLY_HAS_SM90A=$<IN_LIST:90a-real,${architectures}>)
+set_property(SOURCE runtime/libraries.cpp APPEND
+             PROPERTY COMPILE_DEFINITIONS TALLY_NVIDIA_FOLDERS="${nvidia_folders}")
 set_target_properties(tally_cuda PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES "${architectures}")
 target_compile_options(tally_cuda PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xptxas=-warn-spills;--diag-suppress=128>"

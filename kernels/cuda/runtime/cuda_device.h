@@ -4,6 +4,7 @@
 #include "kernels/cuda/runtime/queue.h"
 
 struct cublasLtContext;
+struct cudnnContext;
 
 namespace tally::cuda {
 
@@ -14,6 +15,8 @@ struct Gpu {
   int multiprocessors;
   Queue queue;
   cublasLtContext* cublaslt = nullptr;
+  /// See cudnn_of.
+  std::shared_ptr<cudnnContext> cudnn{};
 };
 
 Gpu& gpu_of(const KernelContext& context);

@@ -1,10 +1,10 @@
 #include "kernels/cuda/runtime/libraries.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <array>
 #include <cstdlib>
-#include <filesystem>
 #include <sstream>
 #include <vector>
 
@@ -15,53 +15,84 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kFiles{"libcuda.so.1", "libnvidia-ml.so.1", "libcublasLt.so.13", "libnvrtc.so.13",
-                            "libcupti.so.13"};
+struct Source {
+  const char* file;
+  /// What installs it, and its folder among PyPI's `nvidia` packages.
+  const char *product, *package;
+};
+
+constexpr std::array<Source, 7> kSources{{{"libcuda.so.1", "the NVIDIA driver", nullptr},
+                                          {"libnvidia-ml.so.1", "the NVIDIA driver", nullptr},
+                                          {"libcublasLt.so.13", "the CUDA 13 toolkit", "cu13"},
+                                          {"libnvrtc.so.13", "the CUDA 13 toolkit", "cu13"},
+                                          {"libcupti.so.13", "the CUDA 13 toolkit", "cu13"},
+                                          {"libcudnn.so.9", "cuDNN 9 for CUDA 13", "cudnn"},
+                                          {"libnccl.so.2", "NCCL 2 for CUDA 13", "nccl"}}};
+
+const Source& source_of(Library library) { return kSources.at(static_cast<size_t>(library)); }
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 
-/// The first, empty one stands for the loader's own search.
-std::vector<fs::path> library_folders() {
-  std::vector<fs::path> folders{"", TALLY_TOOLKIT_LIBRARIES};
-  for (const fs::path& toolkit : {fs::path(environment("CUDA_HOME")), fs::path("/usr/local/cuda")}) {
-    if (toolkit.is_absolute())
-      folders.insert(folders.end(), {toolkit / "lib64", toolkit / "extras/CUPTI/lib64"});
+std::vector<fs::path> split_paths(const std::string& list) {
+  std::vector<fs::path> paths;
+  std::istringstream stream(list);
+  for (std::string path; std::getline(stream, path, ':');) {
+    if (fs::path(path).is_absolute()) paths.emplace_back(path);
   }
-  std::istringstream programs(fs::path(environment("TALLY_PYTHON")).parent_path().string() + ":" +
-                              environment("PATH"));
-  for (std::string bin; std::getline(programs, bin, ':');) {
-    if (!fs::path(bin).is_absolute()) continue;
+  return paths;
+}
+
+/// The empty one stands for the loader's own search. It comes after the folders that the build was given,
+/// since set-up installs a library only when the system's is unfit.
+std::vector<fs::path> folders_for(const Source& source) {
+  if (source.package == nullptr) return {""};
+  std::vector<fs::path> folders = split_paths(environment("LD_LIBRARY_PATH") + ":" TALLY_NVIDIA_FOLDERS);
+  folders.emplace_back();
+  for (const fs::path& toolkit : split_paths(environment("CUDA_HOME") + ":/usr/local/cuda")) {
+    folders.insert(folders.end(), {toolkit / "lib64", toolkit / "extras/CUPTI/lib64"});
+  }
+  for (const fs::path& bin : split_paths(fs::path(environment("TALLY_PYTHON")).parent_path().string() + ":" +
+                                         environment("PATH"))) {
     std::error_code absent;
-    for (const auto& python : fs::directory_iterator(fs::path(bin) / "../lib", absent)) {
-      if (python.path().filename().string().starts_with("python3")) {
-        folders.push_back(python.path() / "site-packages/nvidia/cu13/lib");
+    for (const auto& python : fs::directory_iterator(bin / "../lib", absent)) {
+      if (!python.path().filename().string().starts_with("python3")) continue;
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        // Packages for CUDA 12 have the same names for cuDNN and NCCL.
+        const fs::path nvidia = python.path() / packages / "nvidia";
+        if (fs::exists(nvidia / "cu13", absent)) folders.push_back(nvidia / source.package / "lib");
       }
     }
   }
   return folders;
 }
 
-void* open_library(const char* file) {
-  for (const fs::path& folder : library_folders()) {
-    if (void* handle = dlopen((folder / file).c_str(), RTLD_LAZY)) return handle;
+void* open_library(const Source& source) {
+  if (void* handle = dlopen(source.file, RTLD_LAZY | RTLD_NOLOAD)) return handle;
+  for (const fs::path& folder : folders_for(source)) {
+    if (void* handle = dlopen((folder / source.file).c_str(), RTLD_LAZY)) return handle;
   }
-  fail(
-      "{} was not found. Install the CUDA 13 toolkit, point CUDA_HOME at one, or put a Python with PyTorch "
-      "for CUDA 13 on PATH",
-      file);
+  fail("{} was not found. Install {}{}", source.file, source.product,
+       source.package != nullptr
+           ? ", name its folder in LD_LIBRARY_PATH, or put a Python with PyTorch for CUDA 13 on PATH"
+           : "");
 }
 
 }  // namespace
 
 void* find_symbol(Library library, const char* name) {
-  const char* file = kFiles.at(static_cast<size_t>(library));
-  void* handle = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
-  void* symbol = dlsym(handle != nullptr ? handle : open_library(file), name);
-  require(symbol != nullptr, "{} is too old: it lacks {}", file, name);
+  void* symbol = dlsym(open_library(source_of(library)), name);
+  require(symbol != nullptr, "{} is too old: it lacks {}", source_of(library).file, name);
   return symbol;
+}
+
+fs::path file_of(Library library) {
+  link_map* loaded = nullptr;
+  require(dlinfo(open_library(source_of(library)), RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0,
+          "the loader does not know where {} is", source_of(library).file);
+  return fs::path(loaded->l_name).lexically_normal();
 }
 
 }  // namespace tally::cuda

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <filesystem>
+
 namespace tally::cuda {
 
-enum class Library : unsigned char { driver, nvml, cublaslt, nvrtc, cupti };
+enum class Library : unsigned char { driver, nvml, cublaslt, nvrtc, cupti, cudnn, nccl };
 
 /// Opens the library on first use: from the loader's path, a CUDA toolkit, or the `nvidia` packages that
 /// come with PyTorch. Throws an error that says what is missing and how to get it.
 void* find_symbol(Library library, const char* name);
+
+/// The file that `find_symbol` uses.
+std::filesystem::path file_of(Library library);
 
 }  // namespace tally::cuda
 
