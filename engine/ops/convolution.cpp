@@ -60,12 +60,19 @@ std::optional<int> reusable_input(const Node& node) {
   return epilogue.addend ? std::optional(epilogue.addend_input()) : std::nullopt;
 }
 
+std::optional<ValueRange> input_range(const Node& node, int input) {
+  const Epilogue& epilogue = node.as<ConvolutionAttributes>().epilogue;
+  // An empty range gives flags, so that a gate has zeros.
+  return epilogue.gate && input == epilogue.gate_input() ? std::optional(ValueRange{0, 0}) : std::nullopt;
+}
+
 constexpr Op convolution_op(std::string_view name) {
   return {.name = name,
           .infer = infer,
           .gradient = gradient,
           .flops = [](const Node& node) { return convolution_dimensions(node).flops(); },
-          .reusable_input = reusable_input};
+          .reusable_input = reusable_input,
+          .input_range = input_range};
 }
 
 }  // namespace

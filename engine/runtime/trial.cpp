@@ -15,15 +15,23 @@ constexpr int64_t kGuardBytes = kBlockAlignment;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 HostTensor sample(const TensorType& type, std::optional<ValueRange> range, Random random) {
-  // Integers without a range are flags: mostly set, as masks are.
-  const bool flags = !range && !is_floating(type.dtype);
+  // Tuning a model would otherwise spend most of its time here. A prime, so that no tile sees a pattern.
+  constexpr int64_t kPeriod = 262'139;
+  // Integers without a range, and all with an empty one, are flags: mostly set, as masks are.
   const auto [low, high] = range.value_or(ValueRange{-1, 1});
-  std::vector<double> values(type.count());
+  const bool flags = range ? low == high : !is_floating(type.dtype);
+  std::vector<double> values(std::min(type.count(), kPeriod));
   for (size_t at = 0; at < values.size(); ++at) {
     const double uniform = random.uniform(at);
     values[at] = flags ? static_cast<double>(uniform > 0.2) : low + (high - low) * uniform;
   }
-  return {type, values};
+  HostTensor tensor(type);
+  encode(values, type.dtype, tensor.bytes.data());
+  const int64_t period = std::ssize(values) * size_of(type.dtype);
+  for (int64_t at = period; at < type.bytes(); at += period) {
+    std::copy_n(tensor.bytes.begin(), std::min(period, type.bytes() - at), tensor.bytes.begin() + at);
+  }
+  return tensor;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/ops/convolution.h"
 #include "engine/ops/ops.h"
 #include "kernels/reference/cases.h"
 #include "tests/support/graphs.h"
@@ -9,8 +10,10 @@ namespace {
 
 bool is_differentiable(const Node& node) {
   if (node.types.empty() || (node.op->gradient == nullptr && node.op->decompose == nullptr)) return false;
-  // A fused chain of arithmetic is only ever made after differentiation.
+  // Fused chains of arithmetic and epilogues are only ever made after differentiation.
   if (node.is(kPointwise) && node.as<PointwiseAttributes>().expression.size() > 4) return false;
+  if (node.op->name.starts_with("convolution") && node.as<ConvolutionAttributes>().epilogue != Epilogue{})
+    return false;
   return std::ranges::any_of(node.varying_inputs(), is_floating, &Tensor::dtype);
 }
 

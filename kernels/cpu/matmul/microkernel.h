@@ -18,6 +18,11 @@ struct Upcoming {
   int64_t rows = 0, row_bytes = 0, stride_bytes = 0;
 };
 
+inline Upcoming upcoming_words(const Word* start, int64_t rows, int64_t row_words, int64_t stride) {
+  constexpr int64_t kBytes = sizeof(Word);
+  return {reinterpret_cast<const std::byte*>(start), rows, row_words * kBytes, stride * kBytes};
+}
+
 /// result = left x right + addend, for one row of tiles. A tile is as much of the result as fits in
 /// registers.
 struct Strip {
@@ -46,6 +51,9 @@ struct Microkernel {
   void (*multiply)(const Strip& strip);
   /// Runs the same arithmetic instructions with no memory access, and gives their FLOPs.
   double (*spin)(int64_t rounds);
+
+  /// The padded depth.
+  int64_t words_of(int64_t depth) const { return round_up(ceil_div(depth, group), kDepthMultiple); }
 
   PanelLayout panels() const {
     return {width, group, kDepthMultiple * group, group == 1 ? DType::f32 : DType::bf16};

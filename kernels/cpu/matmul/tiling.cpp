@@ -14,28 +14,18 @@ constexpr int64_t kMostPartialColumns = 512;
 /// A weight's panels are read by only a few strips each, so a small group is fetched while the last computes.
 constexpr int64_t kPrepackedGroupColumns = 64;
 
-/// As many as fill a quarter of the second-level cache, which leaves room for the next group's source, the
-/// rows that stream by, and a second thread on the core.
-int64_t most_group_columns() {
-  constexpr int64_t kUnit = 64;
-  static const int64_t kCacheBytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return kUnit *
-         std::clamp<int64_t>(kCacheBytes / 4 / (kUnit * kMostTileDepth * int64_t{sizeof(Word)}), 1, 4);
-}
-
 int64_t columns_a_part(const Tiling& tiling, int64_t parts) {
-  return ceil_div(ceil_div(tiling.size.columns, tiling.kernel.width), parts) * tiling.kernel.width;
+  return ceil_div(ceil_div(tiling.form.columns, tiling.kernel.width), parts) * tiling.kernel.width;
 }
 
 /// The cut into rectangles whose slowest thread is done first.
-void choose_parts(Tiling& tiling) {
+void choose_parts(Tiling& tiling, int64_t threads) {
   // Fetching and packing one word takes about as long as this many multiply-adds.
   constexpr int64_t kWordCost = 16;
-  const int64_t threads = tiling.team.size();
   int64_t least = std::numeric_limits<int64_t>::max();
-  for (int64_t down = 1; down <= std::min(threads, tiling.size.rows); ++down) {
-    const int64_t across = std::min(threads / down, ceil_div(tiling.size.columns, tiling.kernel.width));
-    const int64_t rows = ceil_div(tiling.size.rows, down);
+  for (int64_t down = 1; down <= std::min(threads, tiling.form.rows); ++down) {
+    const int64_t across = std::min(threads / down, ceil_div(tiling.form.columns, tiling.kernel.width));
+    const int64_t rows = ceil_div(tiling.form.rows, down);
     const int64_t columns = columns_a_part(tiling, across);
     const int64_t cost = rows * columns + kWordCost * (rows + columns * ceil_div(rows, kMostPackedRows));
     if (cost < least) std::tie(least, tiling.row_parts, tiling.column_parts) = std::tie(cost, down, across);
@@ -44,14 +34,14 @@ void choose_parts(Tiling& tiling) {
 
 void cut_depth(Tiling& tiling) {
   const int64_t unit = kDepthMultiple * tiling.kernel.group;
-  const bool is_words =
-      !tiling.form.transpose_a && size_of(tiling.operand_dtype) * tiling.kernel.group == sizeof(Word);
-  for (int term = 0; term < tiling.form.terms; ++term) {
-    const int64_t depth = tiling.size.depths[term];
-    const int64_t slices = ceil_div(depth, kMostTileDepth * tiling.kernel.group);
+  const ProductForm& form = tiling.form;
+  for (int term = 0; term < std::ssize(form.depths); ++term) {
+    const int64_t depth = form.depths[term];
+    const int64_t slices = ceil_div(depth, form.most_slice_depth * tiling.kernel.group);
     for (int64_t slice = 0; slice < slices; ++slice) {
       const Span span = part_of({0, depth}, slices, slice, unit);
-      const bool readable = is_words && depth % tiling.kernel.group == 0 && span.count % unit == 0;
+      const bool readable =
+          form.left == ProductForm::Left::words && depth % tiling.kernel.group == 0 && span.count % unit == 0;
       tiling.slices.push_back({term, span, !readable});
     }
   }
@@ -59,25 +49,33 @@ void cut_depth(Tiling& tiling) {
 
 }  // namespace
 
-Tiling::Tiling(const Node& matmul, const KernelContext& context)
-    : form(matmul.as<MatmulAttributes>()),
-      size(matmul_dimensions(matmul)),
-      operand_dtype(matmul.inputs[0].dtype()),
-      kernel(form.panels ? microkernel(form.panels->group) : best_microkernel(operand_dtype)),
-      team(matmul, context) {
-  choose_parts(*this);
+/// A quarter of the cache, which leaves room for the next group's source, the rows that stream by, and a
+/// second thread on the core.
+int64_t most_group_columns(int64_t depth) {
+  constexpr int64_t kUnit = 64;
+  static const int64_t kCacheBytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return kUnit * std::clamp<int64_t>(kCacheBytes / 4 / (kUnit * depth * int64_t{sizeof(Word)}), 1,
+                                     kMostGroupColumns / kUnit);
+}
+
+Tiling::Tiling(ProductForm given, const Microkernel& given_kernel, int64_t threads)
+    : form(std::move(given)), kernel(given_kernel) {
+  choose_parts(*this, threads);
   cut_depth(*this);
 
+  int64_t depth = kDepthMultiple;
+  for (const Slice& slice : slices) depth = std::max(depth, kernel.words_of(slice.depth.count));
   const int64_t columns = columns_a_part(*this, column_parts);
-  const bool has_partial = form.dtype != DType::f32 && slices.size() > 1;
-  block_rows = round_up(std::min(kMostPackedRows, ceil_div(size.rows, row_parts)), kDepthMultiple);
-  block_columns = has_partial ? std::min(kMostPartialColumns, columns) : columns;
-  group_columns = form.panels ? kPrepackedGroupColumns : std::min(most_group_columns(), columns);
+  const bool sums_wait = form.sums != ProductForm::Sums::in_result && slices.size() > 1;
+  block_rows = round_up(std::min(kMostPackedRows, ceil_div(form.rows, row_parts)), kDepthMultiple);
+  block_columns = sums_wait ? std::min(kMostPartialColumns, columns) : columns;
+  group_columns =
+      form.right_is_packed ? kPrepackedGroupColumns : std::min(most_group_columns(depth), columns);
 
-  const bool packs_left = std::ranges::any_of(slices, &Slice::packs_left);
-  left_words = packs_left ? block_rows * kPackedRowStride : 0;
-  right_words = form.panels ? 0 : kMostTileDepth * group_columns;
-  partial_words = has_partial ? block_rows * block_columns : 0;
+  left_words = std::ranges::any_of(slices, &Slice::packs_left) ? block_rows * kPackedRowStride : 0;
+  right_words = form.right_is_packed ? 0 : depth * group_columns;
+  partial_words = form.sums == ProductForm::Sums::apart ? kDepthMultiple * group_columns : 0;
+  if (sums_wait) partial_words = block_rows * block_columns;
 }
 
 }  // namespace tally::cpu

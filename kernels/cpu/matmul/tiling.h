@@ -23,6 +23,36 @@ inline Span part_of(Span whole, int64_t parts, int64_t index, int64_t unit = 1) 
 /// cache sets.
 inline constexpr int64_t kPackedRowStride = kMostTileDepth + kDepthMultiple;
 
+inline constexpr int64_t kMostGroupColumns = 256;
+
+/// What the tiling of a product depends on.
+struct ProductForm {
+  int64_t rows, columns;
+  /// One a term.
+  std::vector<int64_t> depths;
+
+  enum class Left : uint8_t {
+    /// Rows of words, which the microkernel can read where they are.
+    words,
+    /// Made a strip at a time, just before it is needed.
+    strips,
+    /// Made a block at a time, as a transposition must be.
+    blocks,
+  } left;
+  bool right_is_packed = false;
+
+  enum class Sums : uint8_t {
+    in_result,
+    /// The result is bf16, and must be rounded once.
+    apart_until_last,
+    /// The sink takes them from the workspace.
+    apart,
+  } sums = Sums::in_result;
+
+  /// In words.
+  int64_t most_slice_depth = kMostTileDepth;
+};
+
 /// How one product is cut up. Each thread has a part, a rectangle of the result, and works through it in
 /// blocks; each block through the depth in slices; each slice in groups of columns; each group in strips.
 struct Tiling {
@@ -33,25 +63,24 @@ struct Tiling {
     bool packs_left;
   };
 
-  Tiling(const Node& matmul, const KernelContext& context);
+  Tiling(ProductForm given, const Microkernel& given_kernel, int64_t threads);
 
-  /// The padded depth.
-  int64_t words_of(int64_t depth) const { return round_up(ceil_div(depth, kernel.group), kDepthMultiple); }
   int64_t parts() const { return row_parts * column_parts; }
   int64_t words_a_part() const { return left_words + right_words + partial_words; }
+  int64_t workspace_words() const { return parts() * words_a_part(); }
 
-  MatmulAttributes form;
-  MatmulDimensions size;
-  DType operand_dtype;
+  ProductForm form;
   Microkernel kernel;
-  Team team;
 
   int64_t row_parts = 1, column_parts = 1;
   /// The most in each.
   int64_t block_rows, block_columns, group_columns;
   std::vector<Slice> slices;
-  /// A part's workspace: packed rows, packed columns, and the f32 sums of a bf16 result's earlier slices.
+  /// A part's workspace: packed rows, packed columns, and sums that cannot wait in the result.
   int64_t left_words, right_words, partial_words;
 };
+
+/// How many packed columns of this depth in words can stay in the second-level cache.
+int64_t most_group_columns(int64_t depth);
 
 }  // namespace tally::cpu

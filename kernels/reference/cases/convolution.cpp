@@ -1,0 +1,63 @@
+#include "engine/ops/convolution.h"
+
+#include "kernels/reference/cases.h"
+
+namespace tally::reference {
+namespace {
+
+struct ConvolutionCases : CaseFamily {
+  struct Case {
+    int64_t batch;
+    Extent input;
+    int64_t in, out;
+    Window window;
+    Epilogue epilogue;
+  };
+
+  void record() const {
+    const Epilogue forward{.bias = true, .addend = true, .relu = true};
+    const Epilogue backward{.addend = true, .gate = true};
+    const std::vector<Case> cases{
+        {1, {1, 1}, 1, 1, Window::centered(1)},
+        {2, {5, 4}, 3, 5, Window::centered(3)},
+        {2, {17, 19}, 3, 16, Window::centered(7, 2), {.bias = true}},
+        {2, {20, 20}, 4, 16, {{8, 8}, {4, 4}}, {.bias = true, .relu = true}},
+        {1, {9, 30}, 1, 8, {{5, 11}, {2, 2}, {2, 0}}},
+        // As products: few channels and many pixels, the reverse, and a stride that skips pixels.
+        {3, {15, 14}, 16, 40, Window::centered(1), forward},
+        {1, {3, 3}, 536, 280, Window::centered(1), backward},
+        {2, {7, 6}, 24, 17, Window::centered(1, 2), {.addend = true}},
+        {2, {9, 8}, 64, 72, Window::centered(3, 2), backward},
+        // Large enough for Winograd's algorithm: many tiles, few tiles, and filters of several pieces.
+        {3, {39, 38}, 16, 16, Window::centered(3), forward},
+        {2, {7, 7}, 72, 88, Window::centered(3), backward},
+        {2, {13, 12}, 30, 45, {{3, 3}}},
+        {1, {12, 12}, 32, 48, Window::centered(5)},
+        {1, {9, 17}, 48, 64, {{1, 7}, {1, 1}, {0, 3}}, {.bias = true}},
+        {1, {17, 9}, 48, 64, {{7, 1}, {1, 1}, {3, 0}}},
+        {2, {16, 16}, 136, 32, {{4, 4}, {2, 2}, {1, 1}}, {.addend = true}},
+    };
+    for (const Case& one : cases) add_directions(one);
+  }
+
+  void add_directions(const Case& one) const {
+    const ConvolutionDimensions size{
+        one.batch, one.in, one.out, one.input, one.window.positions_on(one.input), one.window};
+    const auto add_with = [&](const Op& op, const Shape& source, const Shape& result,
+                              const Epilogue& epilogue) {
+      Tensors inputs{real(source), real(size.filter_shape())};
+      if (epilogue.bias) inputs.push_back(f32({result.back()}));
+      while (std::ssize(inputs) < epilogue.input_count()) inputs.push_back(real(result));
+      add(op, inputs, ConvolutionAttributes{one.window, one.input, dtype, epilogue});
+    };
+    add_with(kConvolution, size.input_shape(), size.output_shape(), one.epilogue);
+    add_with(kConvolutionInputGrad, size.output_shape(), size.input_shape(), one.epilogue);
+    add(kConvolutionFilterGrad, {real(size.input_shape()), real(size.output_shape())},
+        ConvolutionAttributes{one.window, one.input, one.epilogue.bias ? dtype : DType::f32});
+  }
+};
+
+const RegisterCases<ConvolutionCases> kCases("convolution");
+
+}  // namespace
+}  // namespace tally::reference
