@@ -19,6 +19,7 @@ constexpr std::array kPipeline{
     Pass{"merge_step_gradients", merge_step_gradients},
     Pass{"simplify", simplify},
     Pass{"merge_products", merge_products},
+    Pass{"join_norms", join_norms},
     Pass{"recompute", recompute},
     Pass{"lower", lower},
     Pass{"fuse_lstm_steps", fuse_lstm_steps},

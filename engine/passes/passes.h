@@ -20,6 +20,9 @@ Graph simplify(const Graph& graph, const PassTarget& target);
 Graph merge_step_gradients(const Graph& graph, const PassTarget& target);
 /// Turns a sum of products into one product of several terms.
 Graph merge_products(const Graph& graph, const PassTarget& target);
+/// Lets batch norms read their channels from within a split and write them into a concatenation, and updates
+/// all running statistics at once.
+Graph join_norms(const Graph& graph, const PassTarget& target);
 /// Computes a cheap forward result again in the backward pass when its inputs are kept anyway.
 Graph recompute(const Graph& graph, const PassTarget& target);
 /// Expands or decomposes ops until each has a kernel. The one pass that cannot be switched off.

@@ -1,42 +1,64 @@
 #include <algorithm>
-#include <map>
 
 #include "engine/graph/rewrite.h"
+#include "engine/ops/norm_steps.h"
 #include "engine/ops/pointwise.h"
 #include "engine/passes/passes.h"
 
 namespace tally {
+namespace {
 
-Graph recompute(const Graph& graph, const PassTarget&) {
+bool is_backward(const Node* node) { return node != nullptr && node->origin.phase == Phase::backward; }
+
+/// For each node, whether the backward pass computes it again instead of keeping its result.
+std::vector<bool> choose_recomputed(const Graph& graph) {
   const Readers readers(graph);
   const std::vector<bool> independent = find_input_independent(graph);
-  const auto is_backward = [](const Node* node) {
-    return node != nullptr && node->origin.phase == Phase::backward;
-  };
-  const auto is_kept = [&](const Tensor& x) { return std::ranges::any_of(readers.of(x), is_backward); };
-
-  // A result that is itself recomputed cannot be the source of another.
   std::vector<bool> recomputed(graph.nodes().size());
-  for (const Node* node : graph.live_nodes()) {
-    recomputed[node->id] =
-        node->is(kPointwise) && node->origin.phase == Phase::forward && !independent[node->id] &&
-        std::ranges::all_of(node->inputs, [&](const Tensor& input) {
-          return independent[input.node().id] || (is_kept(input) && !recomputed[input.node().id]);
-        });
-  }
+  const auto is_kept = [&](const Tensor& x) {
+    return independent[x.node().id] ||
+           (std::ranges::any_of(readers.of(x), is_backward) && !recomputed[x.node().id]);
+  };
+  // A norm may build on one that is recomputed too, so a chain of residual blocks comes back all at once,
+  // when the backward pass reaches its end. The later layers' memory is free by then.
+  const auto saves_memory = [&](const Node& norm) {
+    int64_t newly_kept = 0;
+    for (const Tensor& x : norm.inputs) {
+      if (!is_kept(x) && !recomputed[x.node().id]) newly_kept += x.type().bytes();
+    }
+    return newly_kept < norm.types[0].bytes();
+  };
 
-  std::map<int, Tensor> copies;
-  return rewrite(graph, [&](const Node& node, Rewriter& rewriter) -> std::optional<Tensors> {
-    if (!is_backward(&node)) return std::nullopt;
+  for (const Node* node : graph.live_nodes()) {
+    if (node->origin.phase != Phase::forward || independent[node->id]) continue;
+    recomputed[node->id] = (node->is(kPointwise) && std::ranges::all_of(node->inputs, is_kept)) ||
+                           (node->is(kNormalize) && saves_memory(*node));
+  }
+  return recomputed;
+}
+
+}  // namespace
+
+Graph recompute(const Graph& graph, const PassTarget&) {
+  const std::vector<bool> recomputed = choose_recomputed(graph);
+  Tensors copies(graph.nodes().size());
+  const std::function<Tensors(const Node&, Rewriter&)> on_copies = [&](const Node& node, Rewriter& rewriter) {
     Tensors inputs = rewriter(node.inputs);
     for (size_t index = 0; index < inputs.size(); ++index) {
       const Node& source = node.inputs[index].node();
       if (!recomputed[source.id]) continue;
-      Tensor& copy = copies[source.id];
-      if (!copy) copy = record(kPointwise, rewriter(source.inputs), source.attributes).output();
-      inputs[index] = copy;
+      if (!copies[source.id]) {
+        const Scope scope(rewriter.graph(),
+                          Origin{source.origin.layer, Phase::backward, source.origin.location});
+        copies[source.id] = on_copies(source, rewriter)[0];
+      }
+      inputs[index] = copies[source.id];
     }
     return rewriter.graph().record(*node.op, inputs, node.attributes).outputs();
+  };
+  return rewrite(graph, [&](const Node& node, Rewriter& rewriter) -> std::optional<Tensors> {
+    if (!is_backward(&node)) return std::nullopt;
+    return on_copies(node, rewriter);
   });
 }
 
