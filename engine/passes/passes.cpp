@@ -20,6 +20,7 @@ constexpr std::array kPipeline{
     Pass{"simplify", simplify},
     Pass{"merge_products", merge_products},
     Pass{"join_norms", join_norms},
+    Pass{"fuse_epilogues", fuse_epilogues},
     Pass{"recompute", recompute},
     Pass{"lower", lower},
     Pass{"fuse_lstm_steps", fuse_lstm_steps},

@@ -23,6 +23,9 @@ Graph merge_products(const Graph& graph, const PassTarget& target);
 /// Lets batch norms read their channels from within a split and write them into a concatenation, and updates
 /// all running statistics at once.
 Graph join_norms(const Graph& graph, const PassTarget& target);
+/// A convolution takes in the bias, addend, ReLU or ReLU's gradient after it, and a filter's gradient its
+/// cast.
+Graph fuse_epilogues(const Graph& graph, const PassTarget& target);
 /// Computes a cheap forward result again in the backward pass when its inputs are kept anyway.
 Graph recompute(const Graph& graph, const PassTarget& target);
 /// Expands or decomposes ops until each has a kernel. The one pass that cannot be switched off.

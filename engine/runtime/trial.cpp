@@ -7,6 +7,7 @@
 #include "engine/core/random.h"
 #include "engine/core/stopwatch.h"
 #include "engine/graph/rewrite.h"
+#include "engine/ops/convolution.h"
 
 namespace tally {
 namespace {
@@ -34,6 +35,25 @@ HostTensor sample(const TensorType& type, std::optional<ValueRange> range, Rando
   return tensor;
 }
 
+class Discrepancy {
+ public:
+  void add(std::span<const double> actual, std::span<const double> expected) {
+    double difference = difference_;
+    double magnitude = magnitude_;
+    for (size_t at = 0; at < actual.size(); ++at) {
+      const double apart = std::abs(actual[at] - expected[at]);
+      difference = std::max(difference, std::isnan(apart) ? kInfinity : apart);
+      magnitude = std::max(magnitude, std::abs(expected[at]));
+    }
+    difference_ = difference;
+    magnitude_ = magnitude;
+  }
+  double relative() const { return std::isinf(difference_) ? kInfinity : difference_ / magnitude_; }
+
+ private:
+  double difference_ = 0, magnitude_ = std::numeric_limits<double>::min();
+};
+
 }  // namespace
 
 bool is_poisoned(Device& device, const std::byte* address, int64_t bytes) {
@@ -55,14 +75,25 @@ std::vector<HostTensor> sample_inputs(const Node& node, uint64_t seed) {
 
 double relative_error(std::span<const double> actual, std::span<const double> expected) {
   if (actual.size() != expected.size()) return kInfinity;
-  double difference = 0;
-  double magnitude = std::numeric_limits<double>::min();
-  for (size_t at = 0; at < actual.size(); ++at) {
-    if (std::isnan(actual[at] - expected[at])) return kInfinity;
-    difference = std::max(difference, std::abs(actual[at] - expected[at]));
-    magnitude = std::max(magnitude, std::abs(expected[at]));
+  Discrepancy found;
+  found.add(actual, expected);
+  return found.relative();
+}
+
+double relative_error(const HostTensor& actual, const HostTensor& expected) {
+  // A stretch at a time: whole activations in float64 would take longer than the kernels being tuned.
+  constexpr int64_t kStretch = 4096;
+  if (actual.type != expected.type) return kInfinity;
+  Discrepancy found;
+  const int64_t count = actual.type.count();
+  for (int64_t at = 0; at < count; at += kStretch) {
+    const auto stretch = [&](const HostTensor& tensor) {
+      return decode(&tensor.bytes[at * size_of(tensor.type.dtype)], tensor.type.dtype,
+                    std::min(kStretch, count - at));
+    };
+    found.add(stretch(actual), stretch(expected));
   }
-  return difference / magnitude;
+  return found.relative();
 }
 
 double error_tolerance(const Node& node, Precision precision) {
@@ -70,7 +101,12 @@ double error_tolerance(const Node& node, Precision precision) {
   const bool narrow = std::ranges::count(node.inputs, DType::bf16, &Tensor::dtype) > 0 ||
                       std::ranges::count(node.types, DType::bf16, &TensorType::dtype) > 0;
   if (narrow) return 3 * 0x1p-8;
-  return precision == Precision::tf32 ? 3 * 0x1p-11 : 1e-5;
+  if (precision == Precision::tf32) return 3 * 0x1p-11;
+  // A filter's gradient sums millions of products, and rounding errors grow with the root of their number.
+  constexpr double kLongSumFlops = 1 << 17;
+  const bool is_filter_gradient = node.is(kConvolutionFilterGrad);
+  const double flops = is_filter_gradient ? node.flops() / static_cast<double>(node.types[0].count()) : 0;
+  return 1e-5 * std::sqrt(std::max(flops / kLongSumFlops, 1.0));
 }
 
 Trial::Trial(const Node& node, const KernelContext& context, uint64_t seed)

@@ -16,6 +16,7 @@ std::vector<HostTensor> sample_inputs(const Node& node, uint64_t seed = 0);
 
 /// The largest difference over the largest expected magnitude; infinite when anything is NaN.
 double relative_error(std::span<const double> actual, std::span<const double> expected);
+double relative_error(const HostTensor& actual, const HostTensor& expected);
 
 /// The relative error that rounding explains in a kernel for this node.
 double error_tolerance(const Node& node, Precision precision);

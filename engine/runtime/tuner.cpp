@@ -37,7 +37,7 @@ void require_usable(const std::string& op, const std::string& name, const std::s
 void require_agreement(const std::vector<HostTensor>& actual, const std::vector<HostTensor>& expected,
                        double tolerance) {
   for (size_t output = 0; output < actual.size(); ++output) {
-    const double error = relative_error(actual[output].values(), expected[output].values());
+    const double error = relative_error(actual[output], expected[output]);
     require(error <= 2 * tolerance, "output {} is off by {:.2g}", output, error);
   }
 }
@@ -98,13 +98,16 @@ Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& varia
   double best_seconds = kNever;
 
   const auto measure = [&](const Variant* variant, int configuration) {
+    const Variant* judge = variants_for(node, context_).front();
     if (!trial) {
       trial.emplace(node, context_);
-      expected = trial->run(prepare(node, variants_for(node, context_).front(), 0).launch);
+      expected = trial->run(prepare(node, judge, 0).launch);
     }
     try {
       const Launch launch = prepare(node, variant, configuration).launch;
-      require_agreement(trial->run(launch), expected, error_tolerance(node, context_.precision));
+      const bool is_judge = variant == judge && configuration == 0;
+      require_agreement(is_judge ? expected : trial->run(launch), expected,
+                        error_tolerance(node, context_.precision));
       return trial->time(launch, 2 * best_seconds);
     } catch (const Error& error) {
       fmt::print(stderr, "Leaving out kernel '{}' for {}: {}\n", variant->name, node.signature(),

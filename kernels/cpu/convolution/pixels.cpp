@@ -17,6 +17,7 @@ HWY_INLINE void copy_run(const From* from, To* to, int64_t count) {
     if (count > 0) store_ragged(load_ragged(from, count), to, count);
     return;
   }
+#pragma GCC unroll 2
   for (int64_t at = 0; at < count - kLanes; at += kLanes) store(load(from + at), to + at);
   store(load(from + count - kLanes), to + count - kLanes);
 }
@@ -26,34 +27,82 @@ HWY_INLINE void clear_run(To* to, int64_t count) {
   if (count > 0) std::memset(static_cast<void*>(to), 0, count * sizeof(To));
 }
 
+/// Where the stretch of a patch lies in the source. Within one row of the window, a patch is one run.
+struct PatchRuns {
+  PatchRuns(const Correlation& shape, Span depth)
+      : run(shape.across.taps * shape.source_channels),
+        source_row(shape.across.source.size * shape.source_channels),
+        first_tap(depth.start / run),
+        last_tap((depth.end() - 1) / run),
+        first_begin(depth.start - first_tap * run),
+        last_end(depth.end() - last_tap * run) {}
+
+  /// Calls `visit(tap, begin, end)` for each row of the window.
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) const {
+    for (int64_t tap = first_tap, begin = first_begin; tap <= last_tap; ++tap, begin = 0) {
+      visit(tap, begin, tap == last_tap ? last_end : run);
+    }
+  }
+
+  int64_t run, source_row, first_tap, last_tap, first_begin, last_end;
+};
+
+/// Neighbouring patches that touch no padding. `corner` is the first one's, and each is `step` after the
+/// last.
+template <class From, class To>
+HWY_NOINLINE void gather_inner(const PatchRuns runs, const From* corner, int64_t step, int64_t patches,
+                               To* to, int64_t stride) {
+  runs.for_each([&](int64_t tap, int64_t begin, int64_t end) TALLY_INLINE {
+    const From* from = corner + tap * runs.source_row + begin;
+    for (int64_t patch = 0; patch < patches; ++patch)
+      copy_run(from + patch * step, to + patch * stride, end - begin);
+    to += end - begin;
+  });
+}
+
+/// One patch whose corner is at row `top` and element `left` of an image.
+template <class From, class To>
+HWY_NOINLINE void gather_at_edge(const PatchRuns runs, const From* image, int64_t height, int64_t top,
+                                 int64_t left, To* to) {
+  runs.for_each([&](int64_t tap, int64_t begin, int64_t end) TALLY_INLINE {
+    const int64_t row = top + tap;
+    const int64_t real_begin = row >= 0 && row < height ? std::clamp(-left, begin, end) : end;
+    const int64_t real_end = std::clamp(runs.source_row - left, real_begin, end);
+    clear_run(to, real_begin - begin);
+    copy_run(image + row * runs.source_row + left + real_begin, to + (real_begin - begin),
+             real_end - real_begin);
+    clear_run(to + (real_end - begin), end - real_end);
+    to += end - begin;
+  });
+}
+
 template <class From, class To>
 void gather_as(const Correlation& shape, const From* source, Span positions, Span depth,
                const MatrixView& rows, int64_t row_length) {
-  const int64_t channels = shape.source_channels;
-  // Within one row of the window, a patch is one run of the source.
-  const int64_t run = shape.across.taps * channels;
-  const int64_t source_row = shape.across.source.size * channels;
-  const int64_t first_tap = depth.start / run;
+  const PatchRuns runs(shape, depth);
+  const int64_t height = shape.down.source.size;
+  const int64_t step = shape.across.source.step * shape.source_channels;
+  auto* first_row = static_cast<To*>(rows.data);
+  // Whole vectors of zeros, which the patches then partly overwrite.
+  for (int64_t at = depth.count / kLanes * kLanes; at < row_length; at += kLanes) {
+    for (int64_t index = 0; index < positions.count; ++index)
+      store(Floats(0.0F), first_row + index * rows.stride + at);
+  }
   Correlation::Position at = shape.position(positions.start);
-  for (int64_t index = 0; index < positions.count; ++index) {
-    const int64_t left = shape.across.source.at(at.across) * channels;
-    int64_t row = shape.down.source.at(at.down) + first_tap;
-    int64_t offset = shape.source_pixel(at.image, row, 0) * channels + left;
-    To* to = static_cast<To*>(rows.data) + index * rows.stride;
-    for (int64_t begin = depth.start - first_tap * run, remaining = depth.count; remaining > 0;
-         begin = 0, ++row, offset += source_row) {
-      const int64_t end = std::min(run, begin + remaining);
-      const bool is_inside = row >= 0 && row < shape.down.source.size;
-      const int64_t real_begin = is_inside ? std::clamp(-left, begin, end) : end;
-      const int64_t real_end = std::clamp(source_row - left, real_begin, end);
-      clear_run(to, real_begin - begin);
-      copy_run(source + offset + real_begin, to + (real_begin - begin), real_end - real_begin);
-      clear_run(to + (real_end - begin), end - real_end);
-      to += end - begin;
-      remaining -= end - begin;
-    }
-    clear_run(to, row_length - depth.count);
-    if (++at.across < shape.across.positions) continue;
+  for (int64_t index = 0; index < positions.count;) {
+    const From* image = source + at.image * height * runs.source_row;
+    const int64_t top = shape.down.source.at(at.down);
+    const int64_t left = shape.across.source.at(at.across) * shape.source_channels;
+    const bool may_be_inner = left >= 0 && top + runs.first_tap >= 0 && top + runs.last_tap < height;
+    int64_t inner = may_be_inner ? std::min(positions.count - index, shape.across.positions - at.across) : 0;
+    while (inner > 0 && left + (inner - 1) * step + runs.run > runs.source_row) --inner;
+    To* to = first_row + index * rows.stride;
+    inner > 0 ? gather_inner(runs, image + top * runs.source_row + left, step, inner, to, rows.stride)
+              : gather_at_edge(runs, image, height, top, left, to);
+    index += std::max<int64_t>(inner, 1);
+    at.across += std::max<int64_t>(inner, 1);
+    if (at.across < shape.across.positions) continue;
     at.across = 0;
     if (++at.down == shape.down.positions) at = {at.image + 1, 0, 0};
   }

@@ -8,7 +8,7 @@
 namespace tally::cpu {
 
 /// Writes the stretch `depth` of each position's patch as a row of `to`, and zeros from there to
-/// `row_length`.
+/// `row_length`, a multiple of 16.
 void gather_patches(const Correlation& correlation, const void* source, Span positions, Span depth,
                     const MatrixView& to, int64_t row_length);
 

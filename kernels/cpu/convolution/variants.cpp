@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/convolution/direct.h"
 #include "kernels/cpu/convolution/winograd.h"
+#include "kernels/cpu/matmul/onednn.h"
 
 namespace tally::cpu {
 namespace {
@@ -40,10 +41,17 @@ class Correlations {
   std::vector<std::variant<DirectCorrelation, WinogradCorrelation>> phases_;
 };
 
-bool gains_from_winograd(const Node& node, const KernelContext&) {
-  return std::ranges::any_of(correlations_of(node), [](const Correlation& shape) {
-    return WinogradTiles::choose(shape).has_value();
-  });
+/// With AMX an epilogue is left to a pass of its own, so that oneDNN can have the convolution.
+bool suits_vectors(const Node& node, const KernelContext&) {
+  return node.as<ConvolutionAttributes>().epilogue == Epilogue{} || node.inputs[0].dtype() != DType::bf16 ||
+         !has_amx();
+}
+
+bool gains_from_winograd(const Node& node, const KernelContext& context) {
+  return suits_vectors(node, context) &&
+         std::ranges::any_of(correlations_of(node), [](const Correlation& shape) {
+           return WinogradTiles::choose(shape).has_value();
+         });
 }
 
 template <bool kWinograd>
@@ -53,7 +61,7 @@ RegisterVariant register_for(const Op& op) {
       .backend = "cpu",
       .name = kWinograd ? "winograd" : "direct",
       .rank = kWinograd ? 2 : 1,
-      .supports = kWinograd ? gains_from_winograd : nullptr,
+      .supports = kWinograd ? gains_from_winograd : suits_vectors,
       .workspace =
           [](const Node& node, const KernelContext& context) {
             return Correlations(node, context, kWinograd).workspace_bytes;

@@ -29,13 +29,13 @@ struct ConvolutionCases : CaseFamily {
         {2, {7, 6}, 24, 17, Window::centered(1, 2), {.addend = true}},
         {2, {9, 8}, 64, 72, Window::centered(3, 2), backward},
         // Large enough for Winograd's algorithm: many tiles, few tiles, and filters of several pieces.
-        {3, {39, 38}, 16, 16, Window::centered(3), forward},
-        {2, {7, 7}, 72, 88, Window::centered(3), backward},
-        {2, {13, 12}, 30, 45, {{3, 3}}},
-        {1, {12, 12}, 32, 48, Window::centered(5)},
-        {1, {9, 17}, 48, 64, {{1, 7}, {1, 1}, {0, 3}}, {.bias = true}},
-        {1, {17, 9}, 48, 64, {{7, 1}, {1, 1}, {3, 0}}},
-        {2, {16, 16}, 136, 32, {{4, 4}, {2, 2}, {1, 1}}, {.addend = true}},
+        {2, {39, 38}, 32, 32, Window::centered(3), forward},
+        {5, {7, 7}, 72, 88, Window::centered(3), backward},
+        {4, {14, 13}, 30, 45, {{3, 3}}},
+        {2, {12, 12}, 32, 48, Window::centered(5)},
+        {2, {9, 15}, 96, 96, {{1, 7}, {1, 1}, {0, 3}}, {.bias = true}},
+        {2, {15, 9}, 96, 96, {{7, 1}, {1, 1}, {3, 0}}},
+        {2, {20, 20}, 144, 64, {{4, 4}, {2, 2}, {1, 1}}, {.addend = true}},
     };
     for (const Case& one : cases) add_directions(one);
   }
