@@ -21,8 +21,8 @@ int bench_train(std::vector<std::string> arguments) {
       {"--json", "FILE|-", "Writes the whole result; with -, standard output holds nothing else",
        [&](Text text) { json = text; }}};
   const std::vector<Option> training_options{
-      {"--epochs", "N", fmt::format("The most epochs ({})", training.epochs),
-       [&](Text text) { training.epochs = static_cast<int>(parse_integer(text, 1, 1'000'000)); }},
+      {"--epochs", "N", fmt::format("The most epochs; 0 only scores --weights ({})", training.epochs),
+       [&](Text text) { training.epochs = static_cast<int>(parse_integer(text, 0, 1'000'000)); }},
       {"--target", "SCORE", "Stops once the model's metric reaches this on the validation split",
        [&](Text text) { training.target = parse_number(text); }},
       {"--out", "DIR", "Gets the best weights, the test outputs and the result",

@@ -78,7 +78,8 @@ int train_command(const Configuration& configuration, const TrainingOptions& tra
                   const JsonTarget& json) {
   return report(configuration, json, [&](Device& device) {
     require_usable_folder(training, find_model(configuration.model));
-    Session session(device, configuration, Session::Evaluation::planned);
+    Session session(device, training.epochs == 0 ? for_scoring(configuration) : configuration,
+                    Session::Evaluation::planned);
     return train(session, training);
   });
 }

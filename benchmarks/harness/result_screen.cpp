@@ -159,9 +159,10 @@ std::string top_kernels(const Result& result) {
 }
 
 std::string quality(const std::optional<Training>& training) {
-  if (!training || training->best_epoch == 0) return "";
+  if (!training) return "";
   Line test("Test");
   if (!training->test.empty()) test.add(format_quality(training->test));
+  if (training->best_epoch == 0) return test.text();
   return Line("Best epoch")
              .add(fmt::format("{} of {}", training->best_epoch, training->epochs.size()))
              .text() +

@@ -1,5 +1,6 @@
 #include "benchmarks/harness/train.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "benchmarks/harness/outcome.h"
@@ -16,6 +17,32 @@ namespace {
 
 constexpr const char* kWeightsFile = "weights.safetensors";
 constexpr const char* kResultFile = "result.json";
+constexpr const char* kTrainedBy = "trained by";
+
+Quality score_test_split(const Session& session, const TrainingOptions& options) {
+  return session.workload().evaluate(
+      Split::test, options.out ? std::optional(*options.out / session.model().outputs_file) : std::nullopt);
+}
+
+void require_finite(const Quality& quality, std::string_view context, std::string_view when) {
+  for (const auto& [name, value] : quality) {
+    require<Diverged>(std::isfinite(value), "{}: {} is {} {}", context, name, value, when);
+  }
+}
+
+/// Tunes and runs no training step.
+Result score_weights(const Session& session, const TrainingOptions& options) {
+  require<UsageError>(!options.target, "--target is for training, but --epochs is 0");
+  if (!session.fits()) return forecast(session);
+  Result result = describe(session);
+  record_failures(result, [&] {
+    session.load_weights();
+    const Quality quality = score_test_split(session, options);
+    require_finite(quality, "the weights have diverged", "on the test split");
+    result.training = Training{.metric = session.model().target_metric, .test = quality};
+  });
+  return result;
+}
 
 class Trainer {
  public:
@@ -37,9 +64,7 @@ class Trainer {
     result_.model_flops = result_.executed_flops = std::nullopt;
     workload_.parameters().write_weights(session_.device(), best_weights_);
     best_weights_.clear();
-    training_.test = workload_.evaluate(
-        Split::test,
-        options_.out ? std::optional(*options_.out / session_.model().outputs_file) : std::nullopt);
+    training_.test = score_test_split(session_, options_);
     result_.memory = measured_memory(session_);
     if (options_.target && !training_.reached_target) {
       result_.warnings.push_back(fmt::format("The target of {} {} was not reached; allow more --epochs.",
@@ -81,10 +106,7 @@ class Trainer {
     fmt::print(stderr, "Epoch {}: loss {} in {}; validation {} in {}\n", number, format_number(epoch.loss),
                format_seconds(epoch.seconds), format_quality(epoch.valid),
                format_seconds(evaluating.seconds()));
-    for (const auto& [name, value] : epoch.valid) {
-      require<Diverged>(std::isfinite(value), "training diverged: {} is {} after epoch {}", name, value,
-                        number);
-    }
+    require_finite(epoch.valid, "training diverged", fmt::format("after epoch {}", number));
     const double score = epoch.valid.at(training_.metric);
     if (number > 1 &&
         is_as_good(score, training_.epochs.at(training_.best_epoch - 1).valid.at(training_.metric))) {
@@ -101,7 +123,9 @@ class Trainer {
     best_weights_.clear();
     best_weights_ = workload_.parameters().read_weights(session_.device());
     if (options_.out) {
-      write_safetensors(*options_.out / kWeightsFile, best_weights_, workload_.data_fingerprints());
+      Metadata metadata = workload_.data_fingerprints();
+      metadata[kTrainedBy] = "tally";
+      write_safetensors(*options_.out / kWeightsFile, best_weights_, metadata);
       // These would describe the weights of the run that was overwritten.
       std::filesystem::remove(*options_.out / session_.model().outputs_file);
       std::filesystem::remove(*options_.out / kResultFile);
@@ -132,11 +156,29 @@ void require_usable_folder(const TrainingOptions& options, const Model& model) {
   }
 }
 
+Configuration for_scoring(Configuration configuration) {
+  require<UsageError>(configuration.weights.has_value(),
+                      "--epochs 0 only scores weights; name them with --weights");
+  if (std::ranges::count(find_model(configuration.model).settings.all(), "holdout", &Setting::name) == 0) {
+    return configuration;
+  }
+  // Weights that were trained here say so, and are scored on the part that their training held out.
+  Metadata stored;
+  read_safetensors(*configuration.weights, &stored);
+  if (!stored.contains(kTrainedBy))
+    configuration.settings.insert(configuration.settings.begin(), "holdout=0");
+  return configuration;
+}
+
 Result train(Session& session, const TrainingOptions& options) {
-  for (const Split split : {Split::valid, Split::test}) session.workload().require_split(split);
-  Result result = run_session(
-      session, [&](Stepper& stepper, Result& found) { Trainer(session, options, stepper, found).run(); });
-  if (options.out && result.training && result.training->best_epoch > 0) {
+  const bool trains = options.epochs > 0;
+  if (trains) session.workload().require_split(Split::valid);
+  session.workload().require_split(Split::test);
+  const auto run_trainer = [&](Stepper& stepper, Result& found) {
+    Trainer(session, options, stepper, found).run();
+  };
+  Result result = trains ? run_session(session, run_trainer) : score_weights(session, options);
+  if (options.out && result.training && (!trains || result.training->best_epoch > 0)) {
     write_text(*options.out / kResultFile, format_json(result));
   }
   return result;

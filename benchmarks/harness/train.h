@@ -17,7 +17,12 @@ struct TrainingOptions {
 /// Throws a UsageError unless the folder can be written and holds no earlier run that must be kept.
 void require_usable_folder(const TrainingOptions& options, const Model& model);
 
-/// Trains, validating after each epoch, then tests the weights that validated best.
+/// The configuration for a run of no epochs, which needs weights. Weights from elsewhere have seen none of a
+/// folder without splits, so all of it is scored unless the setting `holdout` says otherwise.
+Configuration for_scoring(Configuration configuration);
+
+/// Trains, validating after each epoch, then tests the weights that validated best. With no epochs, it tests
+/// the starting weights.
 Result train(Session& session, const TrainingOptions& options);
 
 }  // namespace tally
