@@ -1,5 +1,6 @@
 """Warms one mode up, then takes its raw step times and its memory."""
 
+import importlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,6 +28,7 @@ class Session:
         # Each kind of batch is compiled for its own shapes; past these limits it would run eagerly.
         torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
         self._job, self._mode = job, mode
+        importlib.import_module(job.model)  # Before the meter, so that its libraries count as idle memory.
         self._meter = GpuMeter() if job.on_gpu else CpuMeter()
         self._trainer = Trainer(job, mode.compilation)
         self._step = GraphedStep(self._trainer.step) if mode.graph else self._trainer.step

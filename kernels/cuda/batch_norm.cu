@@ -242,7 +242,7 @@ Launch prepare_map(const Node& node, const KernelContext& context) {
 
 Tiling reduction_tiling(const Node& node, const KernelContext& context) {
   const NormLayout layout = norm_layout(node);
-  const int lanes = with_norm_packs(node, []<class Element, int N>() { return N; });
+  const int lanes = with_norm_packs(node, [&]<class Element, int N>() { return N; });
   return Tiling::of(layout.rows, layout.channels / lanes, kWidestReduction, wanted_blocks(context));
 }
 

@@ -1,0 +1,64 @@
+"""An image classifier: one of torchvision's own networks, on the job's weights."""
+
+from abc import abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from modes import Compilation
+from training import Baseline, Tensors
+
+
+def adopt(network: nn.Module, weights: Tensors) -> None:
+    """Layers take their sizes from their weights, so one network serves every width."""
+    for name in network.state_dict():
+        path, _, attribute = name.rpartition(".")
+        layer = network.get_submodule(path)
+        delattr(layer, attribute)
+        # A fixed momentum has no use for the count, and adding to it is a launch a layer.
+        setattr(layer, attribute, None if attribute == "num_batches_tracked" else weights[name])
+
+
+class Classifier(Baseline):
+    mean: tuple[float, float, float]
+    deviation: tuple[float, float, float]
+
+    @abstractmethod
+    def network(self, settings: dict[str, str]) -> nn.Module: ...
+
+    def __init__(
+        self, weights: Tensors, settings: dict[str, str], dtype: torch.dtype, compilation: Compilation
+    ) -> None:
+        with torch.device("meta"):
+            self._network = self.network(settings)
+        adopt(self._network, weights)
+        like = weights["fc.weight"]
+        deviation = like.new_tensor(self.deviation).view(3, 1, 1)
+        self._scale = 1 / (255 * deviation)
+        self._shift = -like.new_tensor(self.mean).view(3, 1, 1) / deviation
+        self._narrow = dtype == torch.bfloat16
+        self._loss = torch.compile(
+            self._forward, fullgraph=True, dynamic=False, disable=compilation == "none"
+        )
+        self.optimizers = [
+            torch.optim.SGD(
+                [weight for weight in weights.values() if weight.requires_grad],
+                momentum=float(settings["momentum"]),
+                weight_decay=float(settings["weight_decay"]),
+                fused=True,
+            )
+        ]
+
+    def prepare(self, tensors: Tensors) -> Tensors:
+        return {**tensors, "labels": tensors["labels"].long()}
+
+    def _forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        # The bytes are channels-last as they come.
+        x = torch.addcmul(self._shift, images.permute(0, 3, 1, 2).to(self._scale.dtype), self._scale)
+        x = x.contiguous(memory_format=torch.channels_last)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self._narrow, cache_enabled=False):
+            return cross_entropy(self._network(x), labels)
+
+    def loss(self, batch: Tensors) -> Tensor:
+        return self._loss(batch["images"], batch["labels"])
