@@ -121,6 +121,10 @@ class ClassFolderReader {
   using ClassVisitor = std::function<void(const fs::path&, int32_t label, std::vector<std::string>& names)>;
 
   void for_each_class(const fs::path& split, const ClassVisitor& visit) {
+    if (const int64_t loose = count_loose_images(split); loose > 0) {
+      data_.notes.push_back(
+          fmt::format("left out {} images that are in {} itself, in no class", loose, split.string()));
+    }
     for (const std::string& name : subfolders(split)) {
       const fs::path folder = split / name;
       std::vector<std::string> names = lister_.list(folder);

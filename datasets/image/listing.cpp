@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <span>
 
 #include "datasets/text/line_reader.h"
@@ -75,6 +76,14 @@ void for_each_file(const fs::path& folder, const std::function<void(std::string)
   walk(folder, "", {}, visit);
 }
 
+int64_t count_loose_images(const fs::path& folder) {
+  int64_t count = 0;
+  for_each_entry(folder, [&](std::string_view name, bool is_folder) {
+    if (!is_folder && is_among(kReadable, extension_of(name))) ++count;
+  });
+  return count;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -109,7 +118,11 @@ std::vector<std::string> read_names(const fs::path& file) {
   std::vector<std::string> names;
   LineReader reader(file);
   while (const std::optional<std::string_view> line = reader.next()) {
-    if (!trimmed(*line).empty()) names.emplace_back(trimmed(*line));
+    // No name holds a CR, so unlike in a corpus it ends a line too.
+    for (const auto part : std::views::split(*line, '\r')) {
+      const std::string_view name = trimmed(std::string_view(part.begin(), part.end()));
+      if (!name.empty()) names.emplace_back(name);
+    }
   }
   return names;
 }

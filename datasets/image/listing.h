@@ -21,6 +21,9 @@ std::optional<std::filesystem::path> find_subfolder(const std::filesystem::path&
 /// Visits the path from `folder` of each file at any depth below it, in no order.
 void for_each_file(const std::filesystem::path& folder, const std::function<void(std::string)>& visit);
 
+/// How many images lie directly in `folder`.
+int64_t count_loose_images(const std::filesystem::path& folder);
+
 std::string lower_case(std::string_view text);
 /// In lower case and without the dot.
 std::string extension_of(std::string_view name);

@@ -81,7 +81,7 @@ std::optional<fs::path> first_file(const fs::path& folder, const std::vector<std
   std::error_code unreadable;  // Whoever lists the folder next says why.
   for (const std::string& name : names) {
     for (const char* suffix : {"", ".gz"}) {
-      const fs::path path = folder / (name + suffix);
+      fs::path path = folder / (name + suffix);
       if (fs::is_regular_file(path, unreadable)) return path;
     }
   }

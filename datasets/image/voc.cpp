@@ -49,7 +49,12 @@ class VocReader {
     Ids train = choose_list("training", options.train, {"train", "trainval"}, {});
     Ids valid = choose_list("valid", options.valid, {"val", "valid"}, train);
     Ids test = choose_list("test", options.test, {"test"}, train);
-    if (train.empty()) train = all_but(valid, test);
+    if (train.empty()) {
+      for (const fs::path& list : {lists_ / "train.txt", lists_ / "trainval.txt"}) {
+        require(!fs::exists(list), "{} is empty", list.string());
+      }
+      train = all_but(valid, test);
+    }
     require(!train.empty(), "{} leaves no images to train on", annotations_folder_.string());
     if (valid.empty() && test.empty()) {
       valid = holdout.scores_training_images() ? train : holdout.take_from(train);
