@@ -38,6 +38,8 @@ def run_mode(job: Job, name: str) -> dict[str, Any]:
     else:
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         result = {"status": "error", "error": f"the process ended: {cause}"}
+    if result["status"] == "usage_error":
+        raise UsageError(result["error"])
     if result["status"] != "ok":
         sys.stderr.write(log.read_text(errors="replace")[-LOG_CHARACTERS:])
     print(f"PyTorch {name}: {result.get('error', 'done')}", file=sys.stderr)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from job import Job
-from modes import MODES, time_limit
+from modes import MODES, UsageError, time_limit
 
 
 def measure(job: Job, name: str) -> dict[str, Any]:
@@ -32,6 +32,8 @@ def measure(job: Job, name: str) -> dict[str, Any]:
         signal.alarm(0)
         fcntl.flock(lock, fcntl.LOCK_EX)
         return session.measure(before_step=lambda: signal.alarm(time_limit()))
+    except UsageError as error:
+        return {"status": "usage_error", "error": str(error)}
     except Exception as error:
         traceback.print_exc()
         status = "out_of_memory" if isinstance(error, torch.OutOfMemoryError) else "error"
