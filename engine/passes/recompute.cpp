@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/graph/rewrite.h"
+#include "engine/ops/frames.h"
 #include "engine/ops/norm_steps.h"
 #include "engine/ops/pointwise.h"
 #include "engine/passes/passes.h"
@@ -21,18 +22,18 @@ std::vector<bool> choose_recomputed(const Graph& graph) {
   };
   // A norm may build on one that is recomputed too, so a chain of residual blocks comes back all at once,
   // when the backward pass reaches its end. The later layers' memory is free by then.
-  const auto saves_memory = [&](const Node& norm) {
+  const auto saves_memory = [&](const Node& node) {
     int64_t newly_kept = 0;
-    for (const Tensor& x : norm.inputs) {
+    for (const Tensor& x : node.inputs) {
       if (!is_kept(x) && !recomputed[x.node().id]) newly_kept += x.type().bytes();
     }
-    return newly_kept < norm.types[0].bytes();
+    return newly_kept < node.types[0].bytes();
   };
 
   for (const Node* node : graph.live_nodes()) {
     if (node->origin.phase != Phase::forward || independent[node->id]) continue;
     recomputed[node->id] = (node->is(kPointwise) && std::ranges::all_of(node->inputs, is_kept)) ||
-                           (node->is(kNormalize) && saves_memory(*node));
+                           ((node->is(kNormalize) || node->is(kStackFrames)) && saves_memory(*node));
   }
   return recomputed;
 }
