@@ -23,6 +23,8 @@ struct ConvolutionCases : CaseFamily {
         {2, {17, 19}, 3, 16, Window::centered(7, 2), {.bias = true}},
         {2, {20, 20}, 4, 16, {{8, 8}, {4, 4}}, {.bias = true, .relu = true}},
         {1, {9, 30}, 1, 8, {{5, 11}, {2, 2}, {2, 0}}},
+        {3, {29, 24}, 16, 32, {{3, 2}, {2, 1}}, backward},
+        {3, {23, 21}, 8, 32, {{6, 4}, {3, 2}}, forward},
         // As products: few channels and many pixels, the reverse, and a stride that skips pixels.
         {3, {15, 14}, 16, 40, Window::centered(1), forward},
         {1, {3, 3}, 536, 280, Window::centered(1), backward},
