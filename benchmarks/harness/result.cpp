@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "benchmarks/harness/session.h"
+#include "models/worker_memory.h"
 
 namespace tally {
 
@@ -80,6 +81,7 @@ MemoryUse planned_memory(const Session& session) {
     MemoryLedger ledger = session.runtime().ledger(*program);
     if (ledger.peak_bytes > worst.peak_bytes) worst = std::move(ledger);
   }
+  if (const auto workers = worker_memory_of(session.workload())) worst = workers->ledger;
   return {.peak_bytes = worst.peak_bytes, .reserved_bytes = session.bytes_to_reserve(), .ledger = worst};
 }
 
@@ -88,8 +90,13 @@ MemoryUse measured_memory(const Session& session) {
   // First, since making ledgers takes memory too.
   const MemoryStatus status = device.memory_status();
   MemoryUse memory = planned_memory(session);
-  memory.reserved_bytes = device.allocator().reserved_bytes(Space::device) +
-                          (device.info().is_host ? device.allocator().reserved_bytes(Space::staging) : 0);
+  std::vector<Device*> devices = worker_memory_of(session.workload()).value_or(WorkerMemory{}).devices;
+  devices.push_back(&device);
+  memory.reserved_bytes = 0;
+  for (Device* one : devices) {
+    *memory.reserved_bytes += one->allocator().reserved_bytes(Space::device) +
+                              (one->info().is_host ? one->allocator().reserved_bytes(Space::staging) : 0);
+  }
   if (status.process_peak_bytes > 0) memory.process_peak_bytes = status.process_peak_bytes;
   if (status.idle_bytes > 0) memory.idle_bytes = status.idle_bytes;
   return memory;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/nn/safetensors.h"
+#include "models/worker_memory.h"
 
 namespace tally {
 namespace {
@@ -19,6 +20,7 @@ int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload, Sessio
   for (const Program* program : workload.training_programs()) {
     bytes = std::max(bytes, runtime.bytes_to_reserve(*program));
   }
+  if (const auto workers = worker_memory_of(workload)) bytes += workers->extra_bytes;
   return bytes + evaluation_state;
 }
 

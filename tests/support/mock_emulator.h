@@ -20,7 +20,7 @@ exec >&0
 echo $$ >>"$0.processes"
 case $game in steady | crash) echo actions 4 ;; *) echo games steady crash && exit ;; esac
 head -c $((count * 84 * 84)) /dev/zero
-while [ "$(head -c $((count * 4)) | wc -c)" -gt 0 ]; do
+while [ "$(head -c $((count * 4)) 2>/dev/null | wc -c)" -gt 0 ]; do
   [ "$game" = steady ] || kill -KILL $$
   head -c $((count * (84 * 84 + 4 + 1))) /dev/zero
 done
