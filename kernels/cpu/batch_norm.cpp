@@ -23,6 +23,29 @@ struct Root {
 
 constexpr int64_t kMostVectors = ColumnSums::kMostColumns / kLanes;
 
+/// One tensor's share of a stretch of channels. The hardware does not see a few channels of wide rows as a
+/// stream, so loads fetch ahead themselves.
+template <class Element>
+class RowReader {
+ public:
+  RowReader(const Element* first, int64_t stride, int64_t columns)
+      : first_(first),
+        stride_(stride),
+        ahead_(ceil_div(kBytesAhead, columns * int64_t{sizeof(Element)}) * stride) {}
+
+  HWY_INLINE Floats operator()(int64_t row, int64_t at, int64_t lanes) const {
+    const Element* from = first_ + row * stride_ + at;
+    prefetch_line(from + ahead_);
+    return load(from, lanes);
+  }
+
+ private:
+  static constexpr int64_t kBytesAhead = 4096;
+
+  const Element* first_;
+  int64_t stride_, ahead_;
+};
+
 template <class Element>
 void load_channels(const NormOperands<Element>& part, int64_t start, int64_t columns,
                    NormChannel<Floats>* channels) {
@@ -38,25 +61,25 @@ void map_rows(const NormOperands<Element> part, int64_t begin, int64_t end, int6
   NormChannel<Floats> channels[kMostVectors];
   if (!part.copies()) load_channels(part, start, columns, channels);
   const NormActivation<Floats> activation{Floats(part.low), Floats(part.high)};
+  const RowReader x(part.x + start, part.x_stride, columns);
+  const RowReader second(part.second == nullptr ? nullptr : part.second + start, part.second_stride, columns);
   for (int64_t row = begin; row < end; ++row) {
-    const Element* x = part.x + row * part.x_stride + start;
     Element* result = part.result + row * part.result_stride + start;
-    const auto map = [&](const auto& second) TALLY_INLINE {
+    const auto map = [&](const auto& other) TALLY_INLINE {
       for_each_vector(columns, [&](int64_t at, int64_t lanes) TALLY_INLINE {
-        store(
-            norm_element<Gradient>(channels[at / kLanes], activation, load(x + at, lanes), second(at, lanes)),
-            result + at, lanes);
+        store(norm_element<Gradient>(channels[at / kLanes], activation, x(row, at, lanes),
+                                     other(row, at, lanes)),
+              result + at, lanes);
       });
     };
     if (part.copies()) {
-      std::memmove(result, x, columns * sizeof(Element));
+      std::memmove(result, part.x + row * part.x_stride + start, columns * sizeof(Element));
     } else if (!part.is_real(row)) {
       std::fill_n(result, columns, Element{});
     } else if (Gradient || part.second != nullptr) {
-      const Element* second = part.second + row * part.second_stride + start;
-      map([&](int64_t at, int64_t lanes) TALLY_INLINE { return load(second + at, lanes); });
+      map(second);
     } else {
-      map([](int64_t, int64_t) TALLY_INLINE { return Floats(0.0F); });
+      map([](int64_t, int64_t, int64_t) TALLY_INLINE { return Floats(0.0F); });
     }
   }
 }
@@ -98,6 +121,8 @@ void summarize_rows(const NormOperands<Element> part, int64_t begin, int64_t end
   }
 
   const NormActivation<Floats> activation{Floats(part.low), Floats(part.high)};
+  const RowReader read_x(part.x + start, part.x_stride, columns);
+  const RowReader read_dy(Gradient ? part.second + start : nullptr, part.second_stride, columns);
   int64_t count = 0;
   for (int64_t row = begin; row < end; ++row) {
     if (!part.is_real(row)) continue;
@@ -105,11 +130,10 @@ void summarize_rows(const NormOperands<Element> part, int64_t begin, int64_t end
     for_each_vector(columns, [&](int64_t at, int64_t lanes) TALLY_INLINE {
       const NormChannel<Floats>& channel = channels[at / kLanes];
       NormSummary<Floats>& sums = summaries[at / kLanes];
-      const Floats x = load(part.x + row * part.x_stride + start + at, lanes);
+      const Floats x = read_x(row, at, lanes);
       const Floats distance = x - channel.mean;
       if constexpr (Gradient) {
-        const Floats dy = activation.gradient(
-            channel.affine(x), load(part.second + row * part.second_stride + start + at, lanes));
+        const Floats dy = activation.gradient(channel.affine(x), read_dy(row, at, lanes));
         sums.first = multiply_add(dy, distance, sums.first);
         sums.second = sums.second + dy;
       } else {

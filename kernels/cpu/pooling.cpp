@@ -19,41 +19,62 @@ HWY_INLINE void store_taps(Floats taps, uint8_t* to, int64_t lanes) {
   std::memcpy(to, narrow, lanes);
 }
 
+/// Vectors of one pixel from channel `at` on, each of `lanes` channels. Several at once share the walk over
+/// the window. `first` is where the pixel starts in the result.
+template <Gathering How, class Element, int Vectors>
+HWY_INLINE void gather_vectors(const PoolingGeometry& geometry, const PoolingGeometry::Pixel& pixel,
+                               const Operands& operands, int64_t first, int64_t at, int64_t lanes) {
+  Floats totals[Vectors];
+  Floats winners[Vectors];
+  for (int vector = 0; vector < Vectors; ++vector) {
+    totals[vector] = Floats(How == Gathering::largest ? -INFINITY : 0.0F);
+    winners[vector] = Floats(static_cast<float>(geometry.tap(pixel, pixel.rows.begin, pixel.columns.begin)));
+  }
+  for (int row = pixel.rows.begin; row < pixel.rows.end; ++row) {
+    for (int column = pixel.columns.begin; column < pixel.columns.end; ++column) {
+      const int64_t from = geometry.offset(pixel, row, column) + at;
+      const Floats tap(static_cast<float>(geometry.tap(pixel, row, column)));
+      HWY_UNROLL(4)
+      for (int vector = 0; vector < Vectors; ++vector) {
+        const Floats value = load(operands.input<Element>(0) + from + vector * kLanes, lanes);
+        Floats& total = totals[vector];
+        if constexpr (How == Gathering::largest) {
+          const Mask wins = hn::Or(total < value, hn::IsNaN(value.raw));
+          total = choose(wins, value, total);
+          winners[vector] = choose(wins, tap, winners[vector]);
+        } else if constexpr (How == Gathering::named_taps) {
+          const uint8_t* named = operands.input<uint8_t>(1) + (geometry.down.unpools ? from : first + at);
+          total = choose(load(named + vector * kLanes, lanes) == tap, total + value, total);
+        } else {
+          total = total + value;
+        }
+      }
+    }
+  }
+  HWY_UNROLL(4)
+  for (int vector = 0; vector < Vectors; ++vector) {
+    const int64_t to = first + at + vector * kLanes;
+    store(totals[vector] * Floats(geometry.scale), operands.output<Element>() + to, lanes);
+    if constexpr (How == Gathering::largest)
+      store_taps(winners[vector], operands.output<uint8_t>(1) + to, lanes);
+  }
+}
+
 /// `line` counts the result's rows through all images.
 template <Gathering How, class Element>
 void gather_line(const PoolingGeometry geometry, const Operands& operands, int64_t line) {
-  const Element* source = operands.input<Element>(0);
-  Element* results = operands.output<Element>();
-  const uint8_t* named = How == Gathering::named_taps ? operands.input<uint8_t>(1) : nullptr;
-  uint8_t* winners = How == Gathering::largest ? operands.output<uint8_t>(1) : nullptr;
+  constexpr int kVectors = 4;
   const int64_t image = line / geometry.down.result;
-  const auto result_row = static_cast<int>(line % geometry.down.result);
-
-  for (int result_column = 0; result_column < geometry.across.result; ++result_column) {
-    const PoolingGeometry::Pixel pixel = geometry.pixel(image, result_row, result_column);
-    const int64_t first = (line * geometry.across.result + result_column) * geometry.channels;
-    for_each_vector(geometry.channels, [&](int64_t at, int64_t lanes) TALLY_INLINE {
-      Floats total(How == Gathering::largest ? -INFINITY : 0.0F);
-      Floats winner(static_cast<float>(geometry.tap(pixel, pixel.rows.begin, pixel.columns.begin)));
-      for (int row = pixel.rows.begin; row < pixel.rows.end; ++row) {
-        for (int column = pixel.columns.begin; column < pixel.columns.end; ++column) {
-          const int64_t from = geometry.offset(pixel, row, column) + at;
-          const Floats value = load(source + from, lanes);
-          const Floats tap(static_cast<float>(geometry.tap(pixel, row, column)));
-          if constexpr (How == Gathering::largest) {
-            const Mask wins = hn::Or(total < value, hn::IsNaN(value.raw));
-            total = choose(wins, value, total);
-            winner = choose(wins, tap, winner);
-          } else if constexpr (How == Gathering::named_taps) {
-            const Floats wanted = load(named + (geometry.down.unpools ? from : first + at), lanes);
-            total = choose(wanted == tap, total + value, total);
-          } else {
-            total = total + value;
-          }
-        }
-      }
-      store(total * Floats(geometry.scale), results + first + at, lanes);
-      if constexpr (How == Gathering::largest) store_taps(winner, winners + first + at, lanes);
+  const auto row = static_cast<int>(line % geometry.down.result);
+  const int64_t grouped = geometry.channels / (kVectors * kLanes) * (kVectors * kLanes);
+  for (int column = 0; column < geometry.across.result; ++column) {
+    const PoolingGeometry::Pixel pixel = geometry.pixel(image, row, column);
+    const int64_t first = (line * geometry.across.result + column) * geometry.channels;
+    for (int64_t at = 0; at < grouped; at += kVectors * kLanes) {
+      gather_vectors<How, Element, kVectors>(geometry, pixel, operands, first, at, kLanes);
+    }
+    for_each_vector(geometry.channels - grouped, [&](int64_t at, int64_t lanes) TALLY_INLINE {
+      gather_vectors<How, Element, 1>(geometry, pixel, operands, first, grouped + at, lanes);
     });
   }
 }
