@@ -17,7 +17,7 @@ Configuration small(const std::string& model, const std::vector<std::string>& mo
   std::vector<std::string>& settings = configuration.settings;
   if (model == "resnet50") {
     settings.insert(settings.end(),
-                    {"width=4", "image_size=40", "blocks1=2", "blocks2=1", "blocks3=1", "blocks4=1"});
+                    {"width=8", "image_size=40", "blocks1=2", "blocks2=1", "blocks3=1", "blocks4=1"});
   } else {
     settings.insert(settings.end(), {"width=8", "image_size=107"});
   }
@@ -34,11 +34,13 @@ HostTensors starting_weights(const Configuration& configuration) {
 /// From its usual start, a deep narrow network blows rounding errors up until they hide any fault. Small
 /// scales and raised biases calm it, and differ by channel so that a mix-up shows.
 Configuration calmed(Configuration configuration, const ScratchFolder& folder) {
+  const double bias = configuration.model == "resnet50" ? 1.2 : 2.2;
   HostTensors weights = starting_weights(configuration);
   for (auto& [name, tensor] : weights) {
     if (tensor.type.shape.size() > 1) continue;
     const bool is_bias = name.ends_with(".bias");
-    tensor = random_tensor(tensor.type, Random(1).fork(name), is_bias ? 1.8 : 0.8, is_bias ? 2.6 : 1.2);
+    tensor = random_tensor(tensor.type, Random(1).fork(name), is_bias ? bias - 0.4 : 0.8,
+                           is_bias ? bias + 0.4 : 1.2);
   }
   configuration.weights = folder / "weights.safetensors";
   write_safetensors(*configuration.weights, weights);
@@ -175,8 +177,8 @@ TEST_F(Classifiers, NameAMissingOrMisshapenTensor) {
   };
   weights.erase("layer2.0.bn1.running_var");
   EXPECT_TRUE(fails_with(load, {"layer2.0.bn1.running_var"}));
-  weights.at("conv1.weight") = HostTensor({DType::f32, {4, 7, 7, 3}});
-  EXPECT_TRUE(fails_with(load, {"conv1.weight", "[4,3,7,7]"}));
+  weights.at("conv1.weight") = HostTensor({DType::f32, {8, 7, 7, 3}});
+  EXPECT_TRUE(fails_with(load, {"conv1.weight", "[8,3,7,7]"}));
 }
 
 TEST(Schedule, WarmsUpThenDropsOrFollowsACosine) {
