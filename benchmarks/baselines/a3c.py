@@ -82,7 +82,7 @@ class Model(Baseline):
         logits, values = both.split([both.size(1) - 1, 1], dim=1)
         log_policy = logits.log_softmax(dim=1)
         advantages = torch.cat(returns[:-1]) - values.flatten()
-        losses = (
+        losses: Tensor = (
             self._value_weight * advantages.square()
             + self._entropy_weight * (log_policy.exp() * log_policy).sum(dim=1)
             - log_policy.gather(1, torch.cat(actions)).flatten() * advantages.detach()
