@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/runtime/backends.h"
+#include "kernels/cuda/runtime/cudnn.h"
 #include "kernels/cuda/runtime/graph_replay.h"
 #include "kernels/cuda/runtime/libraries.h"
 #include "kernels/cuda/runtime/monitor.h"
@@ -49,6 +50,14 @@ cudaDeviceProp select_gpu(int ordinal) {
   return properties;
 }
 
+std::string cudnn_version_or_none() {
+  try {
+    return cudnn_version();
+  } catch (const Error&) {
+    return "none";
+  }
+}
+
 class CudaEvent final : public Event {
  public:
   explicit CudaEvent(Queue& queue) : queue_(queue) {}
@@ -78,7 +87,8 @@ class CudaDevice final : public Device {
                          {"multiprocessors", std::to_string(gpu_.multiprocessors)},
                          {"driver", monitor_.driver_version()},
                          {"cuda", cuda_version(CUDART_VERSION)},
-                         {"cublaslt", std::to_string(TALLY_NVIDIA(cublaslt, cublasLtGetVersion)())}},
+                         {"cublaslt", std::to_string(TALLY_NVIDIA(cublaslt, cublasLtGetVersion)())},
+                         {"cudnn", cudnn_version_or_none()}},
              // A chunk of logits should still be in the L2 cache when the next kernel reads it.
              .traits = {.matrix_row_multiple = 64,
                         .logits_chunk_bytes = std::max(properties_.l2CacheSize / 2, 16 << 20)}};

@@ -8,10 +8,6 @@ namespace {
 /// The first that was built for CUDA 13.
 constexpr size_t kOldestVersion = 91200;
 
-std::string version_text(size_t number) {
-  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
-}
-
 }  // namespace
 
 void check(cudnnStatus_t status, std::source_location place) {
@@ -29,9 +25,9 @@ std::string cudnn_version() {
   const size_t cuda = TALLY_NVIDIA(cudnn, cudnnGetCudartVersion)() / 1000;
   require(version >= kOldestVersion && cuda == CUDART_VERSION / 1000,
           "{} is cuDNN {} for CUDA {}, but this build needs {} or later for CUDA {}",
-          file_of(Library::cudnn).string(), version_text(version), cuda, version_text(kOldestVersion),
+          file_of(Library::cudnn).string(), dotted_version(version), cuda, dotted_version(kOldestVersion),
           CUDART_VERSION / 1000);
-  return version_text(version);
+  return dotted_version(version);
 }
 
 bool has_cudnn() {

@@ -2,7 +2,9 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "kernels/cuda/runtime/tracer.h"
 
@@ -80,18 +82,22 @@ class GraphReplay final : public Replay {
     check(cudaStreamSynchronize(queue_.stream()));
   }
 
-  // The graph is one chain, so its nodes end in the order they were captured.
+  // A library may spread one launch over several streams, but all its nodes end before the next launch's.
   std::vector<TimeSpan> profile_by_trace() {
     const std::vector<TimeSpan> nodes = trace_graph_nodes([&] { run_and_wait(executable_); });
-    require(nodes.size() == node_ends_.back(),
-            "CUPTI saw {} of {} graph nodes; TALLY_NO_CUPTI=1 times with events", nodes.size(),
-            node_ends_.back());
+    if (nodes.size() != node_ends_.back()) {
+      fmt::print(stderr, "Timing kernels with events, since CUPTI saw {} of {} graph nodes\n", nodes.size(),
+                 node_ends_.back());
+      return profile_by_events();
+    }
     std::vector<TimeSpan> spans;
     size_t first = 0;
     for (const size_t end : node_ends_) {
       const double before = spans.empty() ? 0 : spans.back().end;
-      spans.push_back(end > first ? TimeSpan{nodes[first].start, nodes[end - 1].end}
-                                  : TimeSpan{before, before});
+      const std::span own = std::span(nodes).subspan(first, end - first);
+      spans.push_back(own.empty()
+                          ? TimeSpan{before, before}
+                          : TimeSpan{std::ranges::min(own, {}, &TimeSpan::start).start, own.back().end});
       first = end;
     }
     return spans;

@@ -92,7 +92,12 @@ fs::path file_of(Library library) {
   link_map* loaded = nullptr;
   require(dlinfo(open_library(source_of(library)), RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0,
           "the loader does not know where {} is", source_of(library).file);
-  return fs::path(loaded->l_name).lexically_normal();
+  const fs::path file = loaded->l_name;
+  return fs::weakly_canonical(file.parent_path()) / file.filename();
+}
+
+std::string dotted_version(size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
 }
 
 }  // namespace tally::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 namespace tally::cuda {
 
@@ -12,6 +13,9 @@ void* find_symbol(Library library, const char* name);
 
 /// The file that `find_symbol` uses.
 std::filesystem::path file_of(Library library);
+
+/// "9.19.0" for 91900, as these libraries number themselves.
+std::string dotted_version(size_t number);
 
 }  // namespace tally::cuda
 
