@@ -5,6 +5,7 @@
 #include "benchmarks/harness/version.h"
 #include "engine/core/files.h"
 #include "engine/runtime/backends.h"
+#include "engine/runtime/library_report.h"
 
 namespace tally {
 namespace {
@@ -37,6 +38,21 @@ void print_gpu_or_why_not(int threads, bool remeasure) {
   print_device(*gpu, remeasure);
 }
 
+void print_gpu_libraries() {
+  const auto module = library_directory() / "libtally_cuda.so";
+  if (!std::filesystem::exists(module)) return;
+  load_plugin(module);
+  Table rows;
+  for (const auto& [name, describe] : all_libraries()) {
+    try {
+      rows.push_back({name, describe()});
+    } catch (const Error& error) {
+      rows.push_back({name, fmt::format("not usable: {}", error.what())});
+    }
+  }
+  fmt::print("\nNVIDIA's libraries\n{}", format_table(rows, "<<"));
+}
+
 }  // namespace
 
 int doctor_command(const Configuration& configuration, bool remeasure) {
@@ -46,6 +62,7 @@ int doctor_command(const Configuration& configuration, bool remeasure) {
                            {"libraries", library_directory()},
                            {"cache", cache_directory()}},
                           "<<"));
+  if (configuration.device != "cpu") print_gpu_libraries();
   const bool all_devices = configuration.device == "auto";
   print_device(*open_device(all_devices ? "cpu" : configuration.device, configuration.threads), remeasure);
   if (all_devices) print_gpu_or_why_not(configuration.threads, remeasure);

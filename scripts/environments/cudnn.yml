@@ -1,0 +1,6 @@
+# cuDNN, for machines that have none for CUDA 13.
+channels:
+  - conda-forge
+dependencies:
+  - cuda-version=13.1
+  - libcudnn-dev=9
