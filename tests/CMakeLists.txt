@@ -2,8 +2,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_executable(tally_tests)
-tally_add_sources(tally_tests .)
-target_link_libraries(tally_tests PRIVATE tally nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+tally_add_sources(tally_tests baselines benchmarks datasets engine kernels models support)
+target_link_libraries(tally_tests PRIVATE tally nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main
+                                          ${CMAKE_DL_LIBS})
 if(TARGET tally_harness)
   target_link_libraries(tally_tests PRIVATE tally_harness)
 endif()
@@ -17,3 +18,6 @@ gtest_discover_tests(tally_tests DISCOVERY_MODE PRE_TEST
 
 target_compile_definitions(tally_tests PRIVATE TALLY_HAS_CUDA=$<TARGET_EXISTS:tally_cuda>)
 target_link_libraries(tally_tests PRIVATE $<TARGET_NAME_IF_EXISTS:tally_cuda>)
+if(TARGET tally_cuda)
+  add_subdirectory(simulated_gpu)
+endif()

@@ -27,7 +27,7 @@ int preparations = 0;
 
 template <Kind kind>
 bool register_copy() {
-  for (const char* backend : {"cpu", "cuda"}) {
+  for (const char* backend : {"cpu", "cuda", "simulated"}) {
     const RegisterVariant registered({
         .op = &kCopy,
         .backend = backend,

@@ -1,5 +1,7 @@
 #include "tests/support/support.h"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
@@ -15,6 +17,12 @@ namespace fs = std::filesystem;
 namespace {
 
 void skip(const std::string& reason) { GTEST_SKIP() << reason; }
+
+std::unique_ptr<Device> open_simulated_gpu() {
+  void* module = dlopen((library_directory() / "libtally_simulated_gpu.so").c_str(), RTLD_NOW);
+  if (module == nullptr) fail("{}", dlerror());
+  return std::unique_ptr<Device>(reinterpret_cast<Device* (*)()>(dlsym(module, "open_simulated_gpu"))());
+}
 
 template <class Expected>
 testing::AssertionResult throws_with(const std::function<void()>& action,
@@ -81,6 +89,7 @@ const std::vector<std::string>& device_names() {
 std::unique_ptr<Device> device_or_skip(const std::string& name) {
   if (name == "Cpu") return open_device("cpu");
   require(name == "Cuda", "a test's device is Cpu or Cuda, not {}", name);
+  if (std::getenv("TALLY_TEST_SIMULATED_GPU") != nullptr) return open_simulated_gpu();
   try {
     return open_device("cuda");
   } catch (const Error& error) {

@@ -15,6 +15,7 @@
 #include "kernels/cuda/pointwise.h"
 #include "kernels/cuda/runtime/compiler.h"
 #include "kernels/reference/cases.h"
+#include "tests/kernels/cuda/every_model.h"
 #include "tests/support/graphs.h"
 #endif
 
@@ -55,6 +56,21 @@ TEST(WithoutGpu, EveryGeneratedKernelCompiles) {
     EXPECT_TRUE(cuda::compile_source(source, 90).starts_with("\177ELF")) << source;
   }
   EXPECT_TRUE(cuda::compile_source(*sources.begin(), 80).starts_with("\177ELF"));
+}
+
+TEST(EveryModelOnCuda, HasAKernelForEachOpAndItsGeneratedOnesCompile) {
+  const auto device = test::device_or_skip("Cuda");
+  if (device == nullptr) return;
+  std::set<std::string> sources;
+  for (const Precision precision : {Precision::fp32, Precision::bf16}) {
+    test::for_each_node_of_every_model(*device, precision, [&](const Node& node) {
+      if (node.is(kPointwise)) sources.insert(cuda::pointwise_source(node));
+    });
+  }
+  ASSERT_FALSE(sources.empty());
+  for (const std::string& source : sources) {
+    EXPECT_TRUE(cuda::compile_source(source, 90).starts_with("\177ELF")) << source;
+  }
 }
 
 TEST(WithoutGpu, ACompileErrorCarriesTheCompilersWords) {
