@@ -1,8 +1,6 @@
 // Kernels that NVRTC would compile go to the C++ compiler, as many at once as have been asked for.
 
 #include <dlfcn.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -10,6 +8,7 @@
 
 #include "engine/core/error.h"
 #include "engine/core/files.h"
+#include "engine/core/process.h"
 #include "kernels/cuda/runtime/compiler.h"
 #include "tests/simulated_gpu/grid.h"
 
@@ -23,16 +22,6 @@ struct Generated {
 
 /// By their source.
 std::map<std::string, Generated> kernels;
-
-void run_compiler(std::vector<std::string> words) {
-  std::vector<char*> arguments(words.size() + 1);
-  for (size_t at = 0; at < words.size(); ++at) arguments[at] = words[at].data();
-  pid_t child = 0;
-  int status = -1;
-  if (posix_spawn(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) == 0)
-    waitpid(child, &status, 0);
-  tally::require(status == 0, "{} failed on generated kernels", words[0]);
-}
 
 }  // namespace
 
@@ -53,10 +42,10 @@ void compile_generated_kernels() {
   const std::string source = stem.string() + ".cpp";
   const std::string library = stem.string() + ".so";
   tally::write_atomically(source, [&](std::ostream& stream) { stream << text; });
-  run_compiler({TALLY_COMPILER, "-std=c++20", "-w", "-shared", "-fPIC", "-Wl,-Bsymbolic",
-                "-fsanitize=alignment", "-fno-sanitize-recover=all", "-isystem", TALLY_TOOLKIT_HEADERS,
-                "-include", TALLY_LANGUAGE, source, tally::library_directory() / "libtally_simulated_gpu.so",
-                "-o", library});
+  tally::run_program({TALLY_COMPILER, "-std=c++20", "-w", "-shared", "-fPIC", "-Wl,-Bsymbolic",
+                      "-fsanitize=alignment", "-fno-sanitize-recover=all", "-isystem", TALLY_TOOLKIT_HEADERS,
+                      "-include", TALLY_LANGUAGE, source,
+                      tally::library_directory() / "libtally_simulated_gpu.so", "-o", library});
   void* handle = dlopen(library.c_str(), RTLD_NOW);
   if (handle == nullptr) tally::fail("{}", dlerror());
   for (size_t at = 0; at < waiting.size(); ++at)
