@@ -111,8 +111,9 @@ struct Problem {
     const int64_t in = round_up(size.in, pack);
     const int64_t out = round_up(size.out, pack);
     int64_t copied = 2 * out * size.window.size.area() * in;
-    if (is_true_fp32() || in != size.in) copied += size.batch * size.input.area() * in;
-    if (is_true_fp32() || out != size.out)
+    const bool reorders = is_true_fp32() || (dtype == DType::f32 && (in != size.in || out != size.out));
+    if (reorders || in != size.in) copied += size.batch * size.input.area() * in;
+    if (reorders || out != size.out)
       copied += size.batch * size.output.area() * out * (epilogue.addend ? 2 : 1);
     return kPartialSums + copied * size_of(dtype);
   }
