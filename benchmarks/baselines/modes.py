@@ -46,13 +46,16 @@ class UsageError(Exception):
 
 # The models with a loop over steps, which can be compiled a step at a time or as a whole.
 UNROLLED_MODELS = {"seq2seq"}
+# The models whose step waits for the device, and so cannot be captured whole.
+WAITING_MODELS = {"faster_rcnn"}
 
 
 def chosen_modes(model: str, on_gpu: bool) -> list[str]:
+    capturable = on_gpu and model not in WAITING_MODELS
     valid = [
         name
         for name, mode in MODES.items()
-        if (on_gpu or not mode.graph) and (model in UNROLLED_MODELS or mode.compilation != "unrolled")
+        if (capturable or not mode.graph) and (model in UNROLLED_MODELS or mode.compilation != "unrolled")
     ]
     asked = os.environ.get("TALLY_BASELINE_MODES")
     names = list(dict.fromkeys(asked.split(","))) if asked else valid

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/nn/safetensors.h"
+#include "models/calibrated_workload.h"
 #include "models/worker_memory.h"
 
 namespace tally {
@@ -88,7 +89,10 @@ int64_t Session::largest_batch_size() const {
 }
 
 void Session::load_weights() const {
-  if (!configuration_.weights) return;
+  if (!configuration_.weights) {
+    if (auto* calibrated = dynamic_cast<CalibratedWorkload*>(workload_.get())) calibrated->calibrate(device_);
+    return;
+  }
   Metadata stored;
   const HostTensors weights = read_safetensors(*configuration_.weights, &stored);
   workload_->load_weights(device_, weights);

@@ -6,21 +6,13 @@
 #include "engine/nn/layers.h"
 #include "engine/nn/optimizer.h"
 #include "engine/ops/pooling.h"
+#include "models/vision/pixels.h"
 #include "models/vision/recipe.h"
 
 namespace tally::vision {
 namespace {
 
 constexpr int64_t kGuesses = 5;
-
-/// One value a colour, repeated along a row of pixels.
-Variable& add_colours(ParameterStore& store, std::string name, int64_t side,
-                      std::function<double(int64_t)> of_colour) {
-  return store.add_state(std::move(name), {DType::f32, {side * kImageChannels}}, Category::input,
-                         [of_colour = std::move(of_colour)](int64_t first, std::span<double> values) {
-                           for (double& value : values) value = of_colour(first++ % kImageChannels);
-                         });
-}
 
 class Classifier final : public Workload {
  public:
@@ -31,11 +23,7 @@ class Classifier final : public Workload {
         store_(options.seed),
         features_(form.make_features(store_, options.settings)),
         data_(read_images(options)),
-        scale_(add_colours(store_, "input.scale", side(),
-                           [&form](int64_t colour) { return 1 / (255 * form.deviation.at(colour)); })),
-        shift_(add_colours(
-            store_, "input.shift", side(),
-            [&form](int64_t colour) { return -form.mean.at(colour) / form.deviation.at(colour); })),
+        normalize_pixels_(store_, form.mean, form.deviation, side()),
         head_(store_, "fc", features_.channels, std::ssize(data_.classes)),
         optimizer_(
             store_, store_.weights(), UpdateRule::sgd,
@@ -112,17 +100,9 @@ class Classifier final : public Workload {
     return *batches_;
   }
 
-  /// Bytes become floats on the device, a whole row of pixels at a time.
-  Tensor normalized_images(Graph& graph) const {
-    const Scope scope(graph, "input");
-    const Shape shape{recipe_.training.batch_size, side(), side(), kImageChannels};
-    const Tensor rows =
-        reshape(graph.input("images", {DType::u8, shape}), {shape[0] * side(), side() * kImageChannels});
-    return reshape(cast(rows * graph.read(scale_) + graph.read(shift_), graph.dtype()), shape);
-  }
-
   Tensor logits(Graph& graph, NormMode mode) const {
-    const Tensor features = features_.of(normalized_images(graph), mode);
+    const Shape shape{recipe_.training.batch_size, side(), side(), kImageChannels};
+    const Tensor features = features_.of(normalize_pixels_(graph.input("images", {DType::u8, shape})), mode);
     const Scope scope(graph, "avgpool");
     return head_(global_average_pool(features));
   }
@@ -181,7 +161,7 @@ class Classifier final : public Workload {
   ParameterStore store_;
   Features features_;
   ImageData data_;
-  Variable &scale_, &shift_;
+  PixelNormalizer normalize_pixels_;
   Dense head_;
   Optimizer optimizer_;
   std::unique_ptr<Program> training_, evaluation_;

@@ -42,7 +42,16 @@ ResidualBlock::ResidualBlock(ParameterStore& store, const std::string& name, con
 
 Tensor ResidualBlock::operator()(Tensor x, NormMode mode) const {
   const Tensor shortcut = downsample_ ? (*downsample_)(x, mode) : x;
-  for (const NormalizedConvolution& layer : path_) {
+  return after_first_layer(path_[0](x, mode, {.activation = Activation::relu()}), shortcut, mode);
+}
+
+Tensor ResidualBlock::on_input(const InputReader& read, NormMode mode) const {
+  const Tensor shortcut = read(downsample_.value(), {});
+  return after_first_layer(read(path_[0], {.activation = Activation::relu()}), shortcut, mode);
+}
+
+Tensor ResidualBlock::after_first_layer(Tensor x, Tensor shortcut, NormMode mode) const {
+  for (const NormalizedConvolution& layer : std::span(path_).subspan(1)) {
     x = layer(x, mode, {&layer == &path_.back() ? shortcut : Tensor(), Activation::relu()});
   }
   return x;

@@ -29,7 +29,14 @@ class ResidualBlock {
 
   Tensor operator()(Tensor x, NormMode mode) const;
 
+  /// For a block that projects its shortcut, on an input that need not exist as a tensor: `read` applies each
+  /// of the two layers that take it.
+  using InputReader = std::function<Tensor(const NormalizedConvolution& layer, const NormTail& tail)>;
+  Tensor on_input(const InputReader& read, NormMode mode) const;
+
  private:
+  Tensor after_first_layer(Tensor x, Tensor shortcut, NormMode mode) const;
+
   std::vector<NormalizedConvolution> path_;
   std::optional<NormalizedConvolution> downsample_;
 };

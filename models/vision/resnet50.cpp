@@ -1,4 +1,5 @@
 #include "models/vision/classifier.h"
+#include "models/vision/pixels.h"
 #include "models/vision/resnet.h"
 
 namespace tally::vision {
@@ -17,8 +18,8 @@ const ClassifierForm kForm{
     .summary = "ResNet-50 v1.5, image classification",
     .image_size = 224,
     .least_image_size = 8,
-    .mean = {0.485, 0.456, 0.406},
-    .deviation = {0.229, 0.224, 0.225},
+    .mean = kImageNetMean,
+    .deviation = kImageNetDeviation,
     .settings = {{"width", "64", "channels of the stem; the other layers scale with it"},
                  {"block", "bottleneck", "or basic: two 3x3 convolutions, as in ResNet-18"},
                  {"blocks1", "3", "residual blocks in the first stage"},
