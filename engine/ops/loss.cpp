@@ -28,16 +28,23 @@ Types infer_softmax(const Node& node) {
   return {logits.type(), node.inputs[2].type()};
 }
 
-Tensors plain_softmax(int64_t classes, Tensor logits, Tensor labels, Tensor weights) {
+Tensors plain_softmax(const Node& node, Tensor logits, Tensor labels, Tensor weights) {
+  const auto [classes, smoothing] = node.as<CrossEntropyAttributes>();
   const TensorType padding{logits.dtype(), {logits.dim(0), logits.dim(1) - classes}};
   const bool padded = padding.shape[1] > 0;
   if (padded) logits = split(logits, {classes, padding.shape[1]}, 1)[0];
   const Tensor normalizer = log_sum_exp(logits, 1);
-  const Tensor gradient = cast(exp(logits - restore_axis(normalizer, 1)) * restore_axis(weights, 1) -
-                                   place_columns(weights, labels, classes, DType::f32),
-                               logits.dtype());
+  Tensor wanted = place_columns(weights, labels, classes, DType::f32);
+  Tensor expected = pick_columns(logits, labels);
+  if (smoothing > 0) {
+    const double share = smoothing / static_cast<double>(classes);
+    wanted = wanted * (1 - smoothing) + restore_axis(weights, 1) * share;
+    expected = expected * (1 - smoothing) + sum(cast(logits, DType::f32), 1) * share;
+  }
+  const Tensor gradient =
+      cast(exp(logits - restore_axis(normalizer, 1)) * restore_axis(weights, 1) - wanted, logits.dtype());
   return {padded ? concat({gradient, zeros(logits.graph(), padding)}, 1) : gradient,
-          (normalizer - pick_columns(logits, labels)) * weights};
+          (normalizer - expected) * weights};
 }
 
 Types infer_linear(const Node& node) {
@@ -45,6 +52,7 @@ Types infer_linear(const Node& node) {
   const MatmulAttributes product{.transpose_b = true, .dtype = x.dtype()};
   require_targets(matmul_dimensions(product, std::span(node.inputs).first(2)).rows, node.inputs[2],
                   node.inputs[3]);
+  require(node.as<CrossEntropyAttributes>().classes == node.inputs[1].dim(0), "each class needs a row");
   return {{DType::f32, {}}, x.type(), {DType::f32, node.inputs[1].shape()}};
 }
 
@@ -55,26 +63,29 @@ Tensor projection_gradient(Tensor logit_gradients, Tensor x, Tensor so_far) {
   return record(kMatmul, inputs, MatmulAttributes{.transpose_a = true, .dtype = DType::f32}).output();
 }
 
-Tensors plain_linear(const Node&, const Tensors& inputs) {
+Tensors plain_linear(const Node& node, const Tensors& inputs) {
   const Tensor& projection = inputs[1];
-  const Tensors softmax =
-      plain_softmax(projection.dim(0), linear(inputs[0], projection), inputs[2], inputs[3]);
+  const Tensors softmax = plain_softmax(node, linear(inputs[0], projection), inputs[2], inputs[3]);
   return {sum(softmax[1]), matmul(softmax[0], projection), projection_gradient(softmax[0], inputs[0], {})};
 }
 
 /// Equal chunks where the rows allow it, so that they share their tuned kernels.
-std::vector<int64_t> chunk_lengths(int64_t rows, int64_t bytes_a_row, const DeviceTraits& traits) {
+std::vector<int64_t> chunk_lengths(int64_t rows, Tensor projection, const DeviceTraits& traits) {
   constexpr int64_t kRowMultiple = 16;
   // Past this many the logits are a small part of the step's memory, and planning would only take longer.
   constexpr int64_t kMostChunks = 64;
-  const int64_t chunks = std::min(kMostChunks, ceil_div(rows * bytes_a_row, traits.logits_chunk_bytes));
+  // Every chunk reads the projection twice and adds to its gradient, so smaller chunks would only add
+  // traffic.
+  const int64_t most_bytes = std::max(traits.logits_chunk_bytes, projection.type().bytes());
+  const int64_t bytes_a_row = projection.dim(0) * size_of(projection.dtype());
+  const int64_t chunks = std::min(kMostChunks, ceil_div(rows * bytes_a_row, most_bytes));
   const int64_t length = round_up(ceil_div(rows, chunks), kRowMultiple);
   std::vector<int64_t> lengths;
   for (int64_t left = rows; left > 0; left -= length) lengths.push_back(std::min(left, length));
   return lengths;
 }
 
-Tensors chunked_linear(const Node&, const Tensors& inputs, const DeviceTraits& traits) {
+Tensors chunked_linear(const Node& node, const Tensors& inputs, const DeviceTraits& traits) {
   Graph& graph = inputs[0].graph();
   Tensor projection = inputs[1];
   const int64_t classes = projection.dim(0);
@@ -82,8 +93,7 @@ Tensors chunked_linear(const Node&, const Tensors& inputs, const DeviceTraits& t
   if (padding > 0)
     projection = concat({projection, zeros(graph, {projection.dtype(), {padding, projection.dim(1)}})});
 
-  const auto lengths =
-      chunk_lengths(inputs[0].dim(0), projection.dim(0) * size_of(projection.dtype()), traits);
+  const auto lengths = chunk_lengths(inputs[0].dim(0), projection, traits);
   const Tensors x = split(inputs[0], lengths);
   const Tensors labels = split(inputs[2], lengths);
   const Tensors weights = split(inputs[3], lengths);
@@ -91,9 +101,8 @@ Tensors chunked_linear(const Node&, const Tensors& inputs, const DeviceTraits& t
   Tensors x_gradients;
   Tensor gradient;
   for (size_t chunk = 0; chunk < lengths.size(); ++chunk) {
-    const Node& softmax =
-        record(kSoftmaxCrossEntropy, {linear(x[chunk], projection), labels[chunk], weights[chunk]},
-               CrossEntropyAttributes{classes});
+    const Node& softmax = record(
+        kSoftmaxCrossEntropy, {linear(x[chunk], projection), labels[chunk], weights[chunk]}, node.attributes);
     losses.push_back(softmax.output(1));
     const Scope scope(graph, Phase::backward);
     x_gradients.push_back(matmul(softmax.output(0), projection));
@@ -108,10 +117,8 @@ Tensors chunked_linear(const Node&, const Tensors& inputs, const DeviceTraits& t
 const Op kSoftmaxCrossEntropy{
     .name = "softmax_cross_entropy",
     .infer = infer_softmax,
-    .decompose =
-        [](const Node& node, const Tensors& inputs) {
-          return plain_softmax(node.as<CrossEntropyAttributes>().classes, inputs[0], inputs[1], inputs[2]);
-        },
+    .decompose = [](const Node& node,
+                    const Tensors& inputs) { return plain_softmax(node, inputs[0], inputs[1], inputs[2]); },
     .flops = [](const Node& node) { return kSoftmaxFlops * static_cast<double>(node.types[0].count()); },
     .reusable_input = [](const Node&) { return std::optional(0); },
     .input_range = [](const Node& node, int input) -> std::optional<ValueRange> {
@@ -141,9 +148,10 @@ const Op kLinearCrossEntropy{
     },
 };
 
-Tensor linear_cross_entropy(Tensor x, Tensor projection, Tensor labels, Tensor weights) {
+Tensor linear_cross_entropy(Tensor x, Tensor projection, Tensor labels, Tensor weights, double smoothing) {
   const Scope scope(x.graph(), Phase::loss);
-  return record_fused(kLinearCrossEntropy, {x, projection, labels, weights})[0];
+  return record_fused(kLinearCrossEntropy, {x, projection, labels, weights},
+                      CrossEntropyAttributes{projection.dim(0), smoothing})[0];
 }
 
 }  // namespace tally

@@ -3,7 +3,8 @@
 #include "engine/graph/graph.h"
 
 // Labels are i32[rows]. Each row's loss is multiplied by its weight (f32[rows]), which is zero on padding
-// and carries any division by the number of tokens or sentences.
+// and carries any division by the number of tokens or sentences. Label smoothing moves that share of the
+// label's probability to all classes evenly, as PyTorch's does.
 
 namespace tally {
 
@@ -13,7 +14,8 @@ extern const Op kSoftmaxCrossEntropy;
 
 struct CrossEntropyAttributes {
   int64_t classes;
-  std::string text() const { return std::to_string(classes); }
+  double smoothing = 0;
+  std::string text() const { return fmt::format("{} smoothing {}", classes, smoothing); }
 };
 
 /// x [rows, in], projection [classes, in], labels, weights -> the summed loss, d x, d projection (f32)
@@ -21,6 +23,6 @@ struct CrossEntropyAttributes {
 extern const Op kLinearCrossEntropy;
 
 /// The weighted sum of the rows' cross-entropies of `linear(x, projection)`. The weights get no gradient.
-Tensor linear_cross_entropy(Tensor x, Tensor projection, Tensor labels, Tensor weights);
+Tensor linear_cross_entropy(Tensor x, Tensor projection, Tensor labels, Tensor weights, double smoothing = 0);
 
 }  // namespace tally

@@ -10,7 +10,7 @@ namespace {
 
 template <class Element, int N>
 __global__ void cross_entropy(const Element* logits, const int* labels, const float* weights,
-                              Element* gradients, float* losses, int classes, int columns) {
+                              Element* gradients, float* losses, int classes, int columns, float smoothing) {
   using Math = MathFor<Element>;
   wait_for_previous_kernel();
   const Index row = blockIdx.x;
@@ -30,6 +30,7 @@ __global__ void cross_entropy(const Element* logits, const int* labels, const fl
 
   float largest = -FLT_MAX;
   float total = 0;
+  float logit_sum = 0;
 #pragma unroll 4
   for (int first = threadIdx.x * N; first < columns; first += kBlockThreads * N) {
     const Pack<float, N> values = read(first);
@@ -37,10 +38,14 @@ __global__ void cross_entropy(const Element* logits, const int* labels, const fl
     for (const float value : values.at) largest = fmaxf(largest, value);
     total *= Math::exp(before - largest);
     for (const float value : values.at) total += Math::exp(value - largest);
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane) logit_sum += first + lane < classes ? values[lane] : 0;
   }
   const float overall = across_block(largest, Larger{});
   total = across_block(total * Math::exp(largest - overall), Add{});
-  if (threadIdx.x == 0) losses[row] = weight * (logf(total) + (overall - chosen));
+  const float share = smoothing / static_cast<float>(classes);
+  const float correction = smoothing > 0 ? smoothing * chosen - share * across_block(logit_sum, Add{}) : 0;
+  if (threadIdx.x == 0) losses[row] = weight * (logf(total) + (overall - chosen) + correction);
 
   const float scale = weight / total;
 #pragma unroll 4
@@ -48,7 +53,8 @@ __global__ void cross_entropy(const Element* logits, const int* labels, const fl
     Pack<float, N> values = read(first);
 #pragma unroll
     for (int lane = 0; lane < N; ++lane) {
-      values.set(lane, scale * Math::exp(values[lane] - overall) - (first + lane == label ? weight : 0));
+      const float wanted = (first + lane == label ? 1 - smoothing : 0) + (first + lane < classes ? share : 0);
+      values.set(lane, scale * Math::exp(values[lane] - overall) - weight * wanted);
     }
     store(gradients + first, values);
   }
@@ -56,13 +62,13 @@ __global__ void cross_entropy(const Element* logits, const int* labels, const fl
 
 Launch prepare(const Node& node, const KernelContext& context) {
   const Shape shape = node.types[0].shape;
-  const int64_t classes = node.as<CrossEntropyAttributes>().classes;
+  const auto& attributes = node.as<CrossEntropyAttributes>();
   Queue& queue = gpu_of(context).queue;
   return with_packs(node.types[0].dtype, shape[1], [&]<class Element, int N>() -> Launch {
-    return [&queue, shape, classes](const Operands& operands) {
+    return [&queue, shape, attributes](const Operands& operands) {
       queue.launch(cross_entropy<Element, N>, {shape[0]}, operands.input<Element>(0), operands.input<int>(1),
-                   operands.input<float>(2), operands.output<Element>(0), operands.output<float>(1), classes,
-                   shape[1]);
+                   operands.input<float>(2), operands.output<Element>(0), operands.output<float>(1),
+                   attributes.classes, shape[1], static_cast<float>(attributes.smoothing));
     };
   });
 }

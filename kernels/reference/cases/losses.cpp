@@ -11,10 +11,15 @@ struct LossCases : CaseFamily {
                                                  {33, 1001, 1024},
                                                  {5, 7709, 7744},
                                                  {3, 40001, 40008}}) {
-      add(kSoftmaxCrossEntropy, {real({rows, columns}), i32({rows}), f32({rows})},
-          CrossEntropyAttributes{classes});
+      for (const double smoothing : {0.0, 0.1}) {
+        add(kSoftmaxCrossEntropy, {real({rows, columns}), i32({rows}), f32({rows})},
+            CrossEntropyAttributes{classes, smoothing});
+      }
     }
-    add(kLinearCrossEntropy, {real({35, 6}), real({13, 6}), i32({35}), f32({35})});
+    for (const double smoothing : {0.0, 0.1}) {
+      add(kLinearCrossEntropy, {real({35, 6}), real({13, 6}), i32({35}), f32({35})},
+          CrossEntropyAttributes{13, smoothing});
+    }
   }
 };
 
