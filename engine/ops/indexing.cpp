@@ -16,9 +16,11 @@ int64_t index_count(const Node& node, int data_rank, bool one_index_a_row) {
 }
 
 std::optional<ValueRange> index_range(const Node& node, int input) {
-  if (input == 0) return std::nullopt;
+  if (input != 1) return std::nullopt;
   return ValueRange{0, static_cast<double>(node.as<IndexAttributes>().count)};
 }
+
+bool has_table(const Node& scatter) { return scatter.inputs.size() > 2; }
 
 /// Only the chosen elements are read.
 double selection_bytes(const Node& node) {
@@ -50,14 +52,18 @@ const Op kScatterRows{
     .infer =
         [](const Node& node) {
           index_count(node, 2, true);
-          return Types{{DType::f32, {node.as<IndexAttributes>().count, node.inputs[0].dim(1)}}};
+          const TensorType table{DType::f32, {node.as<IndexAttributes>().count, node.inputs[0].dim(1)}};
+          require(!has_table(node) || node.inputs[2].type() == table, "the table must be {}", table);
+          return Types{table};
         },
     .gradient =
         [](const Node& node, const Tensors& gradients) {
-          return Tensors{gather_rows(gradients[0], node.inputs[1], node.inputs[0].dtype())};
+          return Tensors{gather_rows(gradients[0], node.inputs[1], node.inputs[0].dtype()), {}, gradients[0]};
         },
     .flops = [](const Node& node) { return static_cast<double>(node.inputs[0].type().count()); },
-    .summed_inputs = [](const Node&) { return std::vector{0, 1}; },
+    .summed_inputs =
+        [](const Node& node) { return has_table(node) ? std::vector<int>{} : std::vector{0, 1}; },
+    .reusable_input = [](const Node& node) { return has_table(node) ? std::optional(2) : std::nullopt; },
     .input_range = index_range,
 };
 

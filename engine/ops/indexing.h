@@ -8,7 +8,8 @@ namespace tally {
 
 /// table[count, width], i32[rows] -> [rows, width]
 extern const Op kGatherRows;
-/// values[rows, width], i32[rows] -> f32[count, width]: zeros plus each row at its index.
+/// values[rows, width], i32[rows], [f32[count, width]] -> that table, or zeros, plus each row at its index.
+/// The result may take over the table's memory.
 extern const Op kScatterRows;
 /// x[rows, count], i32[rows] -> f32[rows]: one element of each row.
 extern const Op kPickColumns;

@@ -28,6 +28,10 @@ Graph join_norms(const Graph& graph, const PassTarget& target);
 Graph fuse_epilogues(const Graph& graph, const PassTarget& target);
 /// Computes a cheap forward result again in the backward pass when its inputs are kept anyway.
 Graph recompute(const Graph& graph, const PassTarget& target);
+/// Does so for a layer norm's result, which is one multiplication away from what its own gradient keeps.
+Graph recompute_layer_norms(const Graph& graph, const PassTarget& target);
+/// Adds scattered rows straight to the rest of their sum, as for an embedding that is used more than once.
+Graph scatter_in_place(const Graph& graph, const PassTarget& target);
 /// Expands or decomposes ops until each has a kernel. The one pass that cannot be switched off.
 Graph lower(const Graph& graph, const PassTarget& target);
 /// Joins an LSTM cell, or its gradient, with the product before it.

@@ -44,7 +44,13 @@ void gather(const Lookup& lookup, const Operands& operands, int64_t begin, int64
 }
 
 void scatter(const Lookup& lookup, const Operands& operands, int64_t begin, int64_t end) {
-  clear_rows(lookup, operands, begin, end);
+  if (operands.inputs.size() == 2) {
+    clear_rows(lookup, operands, begin, end);
+  } else if (operands.inputs[2] != operands.outputs[0]) {
+    const float* table = operands.input<float>(2);
+    std::copy(table + begin * lookup.width, table + end * lookup.width,
+              operands.output<float>() + begin * lookup.width);
+  }
   for (int64_t row = 0; row < lookup.indices; ++row) {
     const int64_t index = operands.input<int32_t>(1)[row];
     if (index < begin || index >= end) continue;

@@ -31,7 +31,7 @@ __global__ void gather(const In* table, const int* indices, Out* result, Sizes s
 // A warp owns part of one table row and looks through all indices for it, so sums have a fixed order.
 template <class In, int N>
 __global__ void scatter_in_order(const In* values, const int* indices, float* table, Sizes sizes,
-                                 Index warps_a_row) {
+                                 Index warps_a_row, const float* before) {
   wait_for_previous_kernel();
   const Index warp = thread_index() / kWarp;
   const Index target = warp / warps_a_row;
@@ -39,6 +39,7 @@ __global__ void scatter_in_order(const In* values, const int* indices, float* ta
   const int lane = threadIdx.x % kWarp;
   const Index column = (warp % warps_a_row * kWarp + lane) * N;
   Pack<float, N> total{};
+  if (before != nullptr && column < sizes.width) total = load<N>(before + target * sizes.width + column);
   for (Index first = 0; first < sizes.rows; first += kWarp) {
     unsigned matches = __ballot_sync(~0U, first + lane < sizes.rows && indices[first + lane] == target);
     for (; matches != 0 && column < sizes.width; matches &= matches - 1) {
@@ -51,9 +52,10 @@ __global__ void scatter_in_order(const In* values, const int* indices, float* ta
 }
 
 template <int N>
-__global__ void clear(float* table, Index count) {
+__global__ void start_table(const float* before, float* table, Index count) {
   wait_for_previous_kernel();
-  if (thread_index() * N < count) store(table + thread_index() * N, Pack<float, N>{});
+  const Index at = thread_index() * N;
+  if (at < count) store(table + at, before != nullptr ? load<N>(before + at) : Pack<float, N>{});
 }
 
 // Work in proportion to the indices alone, at the price of sums in no fixed order.
@@ -84,13 +86,12 @@ __global__ void place(const float* values, const int* indices, Out* result, Size
   if (row < sizes.rows) narrow(indices[row] == at % sizes.count ? values[row] : 0, result[at]);
 }
 
-/// All these kernels take the data, the indices, the result, the sizes, and perhaps more.
-template <class In, class Out, class... More>
-Launch launch_of(const KernelContext& context, void (*kernel)(const In*, const int*, Out*, Sizes, More...),
-                 LaunchShape shape, Sizes sizes, std::type_identity_t<More>... more) {
+/// These kernels take the data, the indices, the result and the sizes.
+template <class In, class Out>
+Launch launch_of(const KernelContext& context, void (*kernel)(const In*, const int*, Out*, Sizes),
+                 LaunchShape shape, Sizes sizes) {
   return [=, &queue = gpu_of(context).queue](const Operands& operands) {
-    queue.launch(kernel, shape, operands.input<In>(0), operands.input<int>(1), operands.output<Out>(), sizes,
-                 more...);
+    queue.launch(kernel, shape, operands.input<In>(0), operands.input<int>(1), operands.output<Out>(), sizes);
   };
 }
 
@@ -103,12 +104,19 @@ Launch prepare_gather(const Node& node, const KernelContext& context) {
   });
 }
 
+const float* table_before(const Operands& operands) {
+  return operands.inputs.size() > 2 ? operands.input<float>(2) : nullptr;
+}
+
 Launch prepare_ordered_scatter(const Node& node, const KernelContext& context) {
   const Sizes sizes(node, node.inputs[0].dim(1));
-  return with_packs<4>(node.inputs[0].dtype(), sizes.width, [&]<class In, int N>() {
+  return with_packs<4>(node.inputs[0].dtype(), sizes.width, [&]<class In, int N>() -> Launch {
     const int64_t warps_a_row = ceil_div(sizes.width / N, kWarp);
-    return launch_of(context, scatter_in_order<In, N>, threads_for(sizes.count * warps_a_row * kWarp), sizes,
-                     warps_a_row);
+    return [=, &queue = gpu_of(context).queue](const Operands& operands) {
+      queue.launch(scatter_in_order<In, N>, threads_for(sizes.count * warps_a_row * kWarp),
+                   operands.input<In>(0), operands.input<int>(1), operands.output<float>(), sizes,
+                   warps_a_row, table_before(operands));
+    };
   });
 }
 
@@ -117,7 +125,10 @@ Launch prepare_atomic_scatter(const Node& node, const KernelContext& context) {
   return with_packs<4>(node.inputs[0].dtype(), sizes.width, [&]<class In, int N>() -> Launch {
     return [&queue = gpu_of(context).queue, count = node.types[0].count(),
             add = launch_of(context, scatter_atomically<In>, {sizes.rows}, sizes)](const Operands& operands) {
-      queue.launch(clear<N>, threads_for(count / N), operands.output<float>(), count);
+      if (table_before(operands) != operands.output<float>()) {
+        queue.launch(start_table<N>, threads_for(count / N), table_before(operands), operands.output<float>(),
+                     count);
+      }
       add(operands);
     };
   });

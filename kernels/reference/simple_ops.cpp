@@ -134,6 +134,7 @@ Outputs index(const Node& node, const Inputs& inputs) {
     if (node.is(kPickColumns)) result(row, 0) = data(row, chosen);
     if (node.is(kPlaceColumns)) result(row, chosen) = data(row, 0);
   }
+  if (inputs.size() > 2) result += as_matrix(inputs[2], result.rows());
   return {values_of(result)};
 }
 

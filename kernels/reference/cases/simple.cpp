@@ -64,6 +64,8 @@ struct SimpleCases : CaseFamily {
       add(gather_rows(f32({count, width}), i32({rows}), dtype));
       add(gather_rows(real({count, width}), i32({rows}), dtype));
       add(scatter_rows(real({rows, width}), i32({rows}), count));
+      add(kScatterRows, {real({rows, width}), i32({rows}), f32({count, width})},
+          IndexAttributes{count, DType::f32});
       add(pick_columns(real({rows, count}), i32({rows})));
       add(place_columns(f32({rows}), i32({rows}), count, dtype));
     }
