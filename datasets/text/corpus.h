@@ -1,11 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
+#include <memory>
 #include <ranges>
 
 #include "datasets/text/vocabulary.h"
 
 namespace tally {
+
+class Subwords;
 
 /// The most tokens in a sentence that any setting allows. Longer held-out sentences are cut to it.
 inline constexpr int64_t kLongestSentence = 500;
@@ -15,6 +19,12 @@ class Sentences {
  public:
   int64_t size() const { return std::ssize(starts_) - 1; }
   int64_t length(int64_t index) const { return starts_[index + 1] - starts_[index]; }
+  int64_t token_count() const { return starts_.back(); }
+  int64_t longest() const {
+    int64_t most = 0;
+    for (int64_t index = 0; index < size(); ++index) most = std::max(most, length(index));
+    return most;
+  }
   auto operator[](int64_t index) const {
     return std::ranges::subrange(tokens_.begin() + starts_[index], tokens_.begin() + starts_[index + 1]);
   }
@@ -51,6 +61,8 @@ struct Corpus {
   HeldOut valid, test;
   /// What was read, dropped and held out, for the user.
   std::vector<std::string> notes;
+  /// Set when the tokens are subwords. Both vocabularies are then its pieces.
+  std::shared_ptr<const Subwords> subwords;
 };
 
 }  // namespace tally

@@ -13,14 +13,6 @@ std::span<Element> add_zeros(HostTensors& tensors, const char* name, int64_t ste
   return (tensors[name] = HostTensor({dtype, {steps, rows}})).template elements<Element>();
 }
 
-/// std::shuffle differs between standard libraries.
-template <class Item>
-void shuffle(std::span<Item> items, Random random) {
-  for (int64_t last = std::ssize(items) - 1; last > 0; --last) {
-    std::swap(items[last], items[random.below(last, last + 1)]);
-  }
-}
-
 }  // namespace
 
 HostTensors source_tensors(const Sentences& sources, std::span<const int64_t> chosen, int64_t steps,

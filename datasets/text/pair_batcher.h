@@ -6,6 +6,14 @@
 
 namespace tally {
 
+/// std::shuffle differs between standard libraries.
+template <class Item>
+void shuffle(std::span<Item> items, Random random) {
+  for (int64_t last = std::ssize(items) - 1; last > 0; --last) {
+    std::swap(items[last], items[random.below(last, last + 1)]);
+  }
+}
+
 /// "source" and "source_mask", both i32[steps, rows]: the chosen sentences, reversed and padded at the front.
 /// Rows past the chosen ones are empty.
 HostTensors source_tensors(const Sentences& sources, std::span<const int64_t> chosen, int64_t steps,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "datasets/text/line_reader.h"
+#include "datasets/text/subwords.h"
 #include "datasets/text/words.h"
 #include "engine/core/error.h"
 #include "engine/core/random.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t kFewestLinesToHoldOut = 200;
 constexpr int64_t kLeastHoldOutPeriod = 20;
 constexpr int64_t kLargestHeldOutSplit = 2000;
+constexpr int64_t kMostPairsForSubwords = 250'000;
 
 /// Turns one language's text into tokens.
 class Side {
@@ -29,7 +31,23 @@ class Side {
     return words_;
   }
 
-  /// Adds the words last split.
+  /// From now on, tokens are its pieces.
+  void use(const Subwords& subwords) {
+    subwords_ = &subwords;
+    vocabulary_ = subwords.vocabulary();
+    growing_ = false;
+  }
+
+  /// Of the text last split, whose words it replaces with subwords if those are the tokens.
+  int64_t count_tokens(std::string_view text) {
+    if (subwords_ != nullptr) {
+      pieces_ = subwords_->split(text);
+      words_.assign(pieces_.begin(), pieces_.end());
+    }
+    return std::ssize(words_);
+  }
+
+  /// Adds the tokens last split.
   void add_to(Sentences& sentences) {
     sentences.add(words_ | std::views::take(kLongestSentence) |
                   std::views::transform([&](std::string_view word) {
@@ -63,7 +81,9 @@ class Side {
  private:
   Vocabulary vocabulary_;
   bool growing_, separates_punctuation_;
+  const Subwords* subwords_ = nullptr;
   std::string spaced_;
+  std::vector<std::string> pieces_;
   Words words_;
 };
 
@@ -74,12 +94,11 @@ int64_t lot_of(const Words& source, int64_t period) {
   return random.below(0, period);
 }
 
-std::string describe_vocabulary(const char* side, const Vocabulary& vocabulary,
-                                const std::optional<std::filesystem::path>& file, Sentences& train) {
+std::string describe_vocabulary(const char* side, const Vocabulary& vocabulary, const std::string& origin,
+                                Sentences& train) {
   const auto unknown = static_cast<double>(std::ranges::count(train.tokens(), Vocabulary::kUnknown));
   return fmt::format("{} vocabulary: {} tokens from {}; {:.1f}% of the training tokens are unknown", side,
-                     vocabulary.size(), file ? file->filename().string() : "the training pairs",
-                     100 * unknown / static_cast<double>(train.tokens().size()));
+                     vocabulary.size(), origin, 100 * unknown / static_cast<double>(train.tokens().size()));
 }
 
 class CorpusReader {
@@ -87,21 +106,22 @@ class CorpusReader {
   CorpusReader(const CorpusFiles& files, const CorpusOptions& options)
       : files_(files),
         options_(options),
-        source_(files.source_vocabulary,
+        source_(options.subwords ? std::nullopt : files.source_vocabulary,
                 options.separate_punctuation.value_or(files.train.columns.has_value())),
-        target_(files.target_vocabulary,
+        target_(options.subwords ? std::nullopt : files.target_vocabulary,
                 options.separate_punctuation.value_or(files.train.columns.has_value())) {}
 
   Corpus read() && {
+    if (options_.subwords) choose_subwords(*options_.subwords);
     read_train();
     source_.settle_vocabulary(corpus_.train.source, options_);
     target_.settle_vocabulary(corpus_.train.target, options_);
     corpus_.valid = read_held_out("valid", files_.valid, spare_valid_);
     corpus_.test = read_held_out("test", files_.test, spare_test_);
-    corpus_.notes.push_back(
-        describe_vocabulary("source", source_.vocabulary(), files_.source_vocabulary, corpus_.train.source));
-    corpus_.notes.push_back(
-        describe_vocabulary("target", target_.vocabulary(), files_.target_vocabulary, corpus_.train.target));
+    corpus_.notes.push_back(describe_vocabulary("source", source_.vocabulary(),
+                                                origin_of(files_.source_vocabulary), corpus_.train.source));
+    corpus_.notes.push_back(describe_vocabulary("target", target_.vocabulary(),
+                                                origin_of(files_.target_vocabulary), corpus_.train.target));
     corpus_.source_vocabulary = std::move(source_.vocabulary());
     corpus_.target_vocabulary = std::move(target_.vocabulary());
     return std::move(corpus_);
@@ -117,21 +137,53 @@ class CorpusReader {
     return lines < kFewestLinesToHoldOut ? 0 : std::max(kLeastHoldOutPeriod, lines / kLargestHeldOutSplit);
   }
 
+  std::string origin_of(const std::optional<std::filesystem::path>& vocabulary_file) const {
+    if (corpus_.subwords) return corpus_.subwords->origin();
+    return vocabulary_file ? vocabulary_file->filename().string() : "the training pairs";
+  }
+
+  enum class Use : uint8_t { none, valid, test, train };
+
+  /// Of a line of the training files. It leaves both sides split into words.
+  Use use_of(std::string_view source_text, std::string_view target_text) {
+    const Words& source = source_.split(source_text);
+    if (source.empty() || target_.split(target_text).empty()) return Use::none;
+    const int64_t lot = period_ > 0 ? lot_of(source, period_) : -1;
+    if (lot == 0 && !files_.valid) return Use::valid;
+    return lot == 1 && !files_.test ? Use::test : Use::train;
+  }
+
+  /// Both sides of training pairs, evenly spaced in a large corpus.
+  std::vector<std::string> sample_sentences() {
+    const int64_t stride = 1 + LineReader(files_.train.source).count_lines() / kMostPairsForSubwords;
+    std::vector<std::string> sentences;
+    int64_t seen = 0;
+    for_each_pair(files_.train, [&](std::string_view source, std::string_view target) {
+      if (use_of(source, target) != Use::train || seen++ % stride != 0) return;
+      sentences.emplace_back(source);
+      sentences.emplace_back(target);
+    });
+    require(!sentences.empty(), "{} has no pair to learn subwords from", files_.train.name());
+    return sentences;
+  }
+
+  void choose_subwords(const SubwordOptions& options) {
+    corpus_.subwords =
+        options.model ? Subwords::read(*options.model) : Subwords::learn(sample_sentences(), options.size);
+    source_.use(*corpus_.subwords);
+    target_.use(*corpus_.subwords);
+  }
+
   void read_train() {
-    const int64_t period = hold_out_period();
     int64_t blank = 0;
     int64_t too_long = 0;
-    for_each_pair(files_.train, [&](std::string_view source_text, std::string_view target_text) {
-      const Words& source = source_.split(source_text);
-      const Words& target = target_.split(target_text);
-      const int64_t lot = period > 0 ? lot_of(source, period) : -1;
-      if (source.empty() || target.empty()) {
+    for_each_pair(files_.train, [&](std::string_view source, std::string_view target) {
+      const Use use = use_of(source, target);
+      if (use == Use::none) {
         ++blank;
-      } else if (lot == 0 && !files_.valid) {
-        spare_valid_.emplace_back(source_text, target_text);
-      } else if (lot == 1 && !files_.test) {
-        spare_test_.emplace_back(source_text, target_text);
-      } else if (std::max(std::ssize(source), std::ssize(target)) > options_.max_length) {
+      } else if (use != Use::train) {
+        (use == Use::valid ? spare_valid_ : spare_test_).emplace_back(source, target);
+      } else if (std::max(source_.count_tokens(source), target_.count_tokens(target)) > options_.max_length) {
         ++too_long;
       } else {
         source_.add_to(corpus_.train.source);
@@ -150,8 +202,9 @@ class CorpusReader {
     HeldOut split;
     int64_t cut = 0;
     const auto add = [&](std::string_view source, std::string_view target) {
-      if (std::max(std::ssize(source_.split(source)), std::ssize(target_.split(target))) > kLongestSentence)
-        ++cut;
+      source_.split(source);
+      target_.split(target);
+      if (std::max(source_.count_tokens(source), target_.count_tokens(target)) > kLongestSentence) ++cut;
       source_.add_to(split.pairs.source);
       target_.add_to(split.pairs.target);
       split.references.emplace_back(target);
@@ -169,6 +222,7 @@ class CorpusReader {
   const CorpusFiles& files_;
   const CorpusOptions& options_;
   Side source_, target_;
+  int64_t period_ = hold_out_period();
   Texts spare_valid_, spare_test_;
   Corpus corpus_;
 };
