@@ -2,8 +2,8 @@
 
 #include "datasets/text/corpus.h"
 #include "engine/runtime/runtime.h"
-#include "models/seq2seq/beam.h"
 #include "models/seq2seq/network.h"
+#include "models/translation/beam.h"
 
 // These take up to `batch_size` sentences at a time, which changes their results only by rounding.
 

@@ -19,22 +19,18 @@ int64_t evaluation_steps(int64_t steps) {
 }
 
 SearchPrograms::SearchPrograms(Runtime& runtime, const Seq2SeqNetwork& network, const Sizes& sizes)
-    : runtime_(runtime), network_(network), sizes_(sizes), rows_(sizes.slots * sizes.beam) {
+    : Decoder(sizes.slots, sizes.beam), runtime_(runtime), network_(network), positions_(sizes.positions) {
   for (const char* name : {"tokens", "active", "state_rows", "attended_rows"}) {
-    inputs_[name] = HostTensor({DType::i32, {rows_}});
+    inputs_[name] = HostTensor({DType::i32, {rows()}});
   }
   inputs_["memory_rows"] = HostTensor({DType::i32, {sizes.positions * sizes.slots}});
   inputs_["mask"] = HostTensor({DType::i32, {sizes.positions, sizes.slots}});
   reset_inputs();
 }
 
-Variable& SearchPrograms::variable(const std::string& name, const TensorType& type) {
-  return variables_.try_emplace(name, Variable{"search." + name, type, Category::feature_maps}).first->second;
-}
-
 std::unique_ptr<Program> SearchPrograms::compile_encoder(int64_t steps) {
   Graph graph = runtime_.new_graph();
-  const TensorType type{DType::i32, {steps, sizes_.slots}};
+  const TensorType type{DType::i32, {steps, slots}};
   const Tensor source = graph.input("source", type);
   const auto [memory, state] = network_.encode(source, graph.input("source_mask", type));
   const auto keep = [&](const std::string& name, Tensor x) {
@@ -42,9 +38,9 @@ std::unique_ptr<Program> SearchPrograms::compile_encoder(int64_t steps) {
   };
   for (const auto& [name, part] : {std::pair{"keys", memory.keys}, {"values", memory.values}}) {
     const int64_t width = part.dim(2);
-    const int64_t padding = (sizes_.positions - steps) * sizes_.slots;
-    const Tensor rows = reshape(part, {steps * sizes_.slots, width});
-    keep(name, padding > 0 ? concat({zeros(graph, {part.dtype(), {padding, width}}), rows}) : rows);
+    const int64_t padding = (positions_ - steps) * slots;
+    const Tensor flat = reshape(part, {steps * slots, width});
+    keep(name, padding > 0 ? concat({zeros(graph, {part.dtype(), {padding, width}}), flat}) : flat);
   }
   layers_ = state.layers.size();
   for (size_t layer = 0; layer < layers_; ++layer) {
@@ -56,8 +52,7 @@ std::unique_ptr<Program> SearchPrograms::compile_encoder(int64_t steps) {
 
 std::unique_ptr<Program> SearchPrograms::compile_step() {
   Graph graph = runtime_.new_graph();
-  std::map<std::string, Tensor> in;
-  for (const auto& [name, values] : inputs_) in[name] = graph.input(name, values.type);
+  std::map<std::string, Tensor> in = declare_inputs(graph);
   const auto kept = [&](const std::string& name) { return graph.read(variables_.at(name)); };
   // Indices past the slots' own rows reach the waiting sentences'.
   const auto gather = [&](const std::string& name, Tensor indices) {
@@ -68,7 +63,7 @@ std::unique_ptr<Program> SearchPrograms::compile_step() {
   const auto gather_memory = [&](const std::string& name) {
     const Tensor rows = gather(name, in["memory_rows"]);
     assign(kept(name), rows);
-    return reshape(rows, {sizes_.positions, sizes_.slots, rows.dim(1)});
+    return reshape(rows, {positions_, slots, rows.dim(1)});
   };
 
   Seq2SeqNetwork::DecoderState state;
@@ -86,40 +81,36 @@ std::unique_ptr<Program> SearchPrograms::compile_step() {
   }
   assign(attended, state.attended);
 
-  const Tensor logits = cast(network_.logits(state), DType::f32);
-  const TopK best = top_k(logits, std::min(sizes_.beam, logits.dim(1)));
-  graph.output("tokens", best.columns);
-  graph.output("log_probabilities", best.values - restore_axis(log_sum_exp(logits, 1), 1));
+  output_candidates(network_.logits(state));
   return runtime_.compile(graph);
 }
 
 int64_t SearchPrograms::plan() {
-  encoders_[sizes_.positions] = compile_encoder(sizes_.positions);
+  encoders_[positions_] = compile_encoder(positions_);
   step_ = compile_step();
-  int64_t bytes = 0;
-  for (const auto& [name, state] : variables_) bytes += round_up(state.type.bytes(), kBlockAlignment);
-  return bytes;
+  return state_bytes();
 }
 
-void SearchPrograms::encode(const Sentences& sources, std::span<const int64_t> chosen) {
+int64_t SearchPrograms::encode(const Sentences& sources, std::span<const int64_t> upcoming) {
+  const auto chosen = take(upcoming, slots);
   int64_t steps = 0;
   for (const int64_t index : chosen) steps = std::max(steps, sources.length(index));
-  steps = std::min(evaluation_steps(steps), sizes_.positions);
+  steps = std::min(evaluation_steps(steps), positions_);
   std::unique_ptr<Program>& encoder = encoders_[steps];
   if (!encoder) encoder = compile_encoder(steps);
   if (!step_) step_ = compile_step();
-  encoder->run(source_tensors(sources, chosen, steps, sizes_.slots));
+  encoder->run(source_tensors(sources, chosen, steps, slots));
+  return std::ssize(chosen);
 }
 
 void SearchPrograms::start(int64_t slot, int64_t place, int64_t source_length) {
-  const auto [slots, beam, positions] = sizes_;
   const std::span<int32_t> memory_rows = input("memory_rows");
   const std::span<int32_t> mask = input("mask");
-  for (int64_t position = 0; position < positions; ++position) {
-    memory_rows[position * slots + slot] = static_cast<int32_t>((positions + position) * slots + place);
-    mask[position * slots + slot] = position >= positions - source_length ? 1 : 0;
+  for (int64_t position = 0; position < positions_; ++position) {
+    memory_rows[position * slots + slot] = static_cast<int32_t>((positions_ + position) * slots + place);
+    mask[position * slots + slot] = position >= positions_ - source_length ? 1 : 0;
   }
-  extend(slot, rows_ + place, Vocabulary::kStart);
+  extend(slot, rows() + place, Vocabulary::kStart);
   input("attended_rows")[slot] = kNoRow;
 }
 
@@ -129,10 +120,10 @@ void SearchPrograms::extend(int64_t row, int64_t parent_row, Token token) {
   input("state_rows")[row] = input("attended_rows")[row] = static_cast<int32_t>(parent_row);
 }
 
-SearchPrograms::Candidates SearchPrograms::step() {
+Run SearchPrograms::step() {
   const Run run = step_->run(inputs_);
   reset_inputs();
-  return {run.read("tokens"), run.read("log_probabilities")};
+  return run;
 }
 
 void SearchPrograms::reset_inputs() {

@@ -1,4 +1,4 @@
-#include "models/seq2seq/beam.h"
+#include "models/translation/beam.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,12 @@
 
 namespace tally {
 
+int64_t SearchOptions::most_steps(int64_t source_length) const {
+  return std::min(2 * source_length + 10, longest);
+}
+
 Beam::Beam(const SearchOptions& options, int64_t source_length)
-    : options_(options), limit_(std::min(2 * source_length + 10, options.longest)), live_(1) {}
+    : options_(options), limit_(options.most_steps(source_length)), live_(1) {}
 
 double Beam::score(double log_probability, int64_t length) const {
   return log_probability / std::pow(static_cast<double>(5 + length) / 6, options_.length_penalty);

@@ -12,6 +12,8 @@ struct SearchOptions {
   double length_penalty;
   /// The most tokens in any translation.
   int64_t longest;
+
+  int64_t most_steps(int64_t source_length) const;
 };
 
 /// The host's side of the beam search for one sentence.

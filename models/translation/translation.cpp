@@ -1,0 +1,99 @@
+#include "models/translation/translation.h"
+
+#include <ostream>
+
+#include "datasets/text/bleu.h"
+#include "datasets/text/subwords.h"
+#include "engine/core/files.h"
+
+namespace tally {
+namespace {
+
+constexpr int64_t kLargestVocabulary = 1'000'000;
+constexpr int64_t kMostSyntheticPairs = 1 << 18;
+
+}  // namespace
+
+Settings translation_settings(const TranslationDefaults& defaults, std::vector<Setting> own) {
+  own.insert(
+      own.end(),
+      {
+          {"beam", defaults.beam, "hypotheses kept in evaluation; 1 is greedy search"},
+          {"length_penalty", defaults.length_penalty, "above 0, beam search favours longer translations"},
+          {"max_length", defaults.max_length,
+           "longer training pairs are dropped, and translations stop here"},
+          {"source", "", "corpus: the file suffix (or column) to translate from"},
+          {"target", "", "corpus: the file suffix (or column) to translate to"},
+          {"train", "", "corpus: the split to train on, if it is not 'train'"},
+          {"valid", "", "corpus: the split to validate on, if its name is not a usual one"},
+          {"test", "", "corpus: the split to test on, if its name is not a usual one"},
+          {"length", defaults.length, "synthetic: steps a side"},
+          {"mixed_lengths", "0", "synthetic: 1 draws each sentence's length from 1 to `length`"},
+          {"pairs", "32768", "synthetic: pairs an epoch, rounded up to whole batches"},
+      });
+  return Settings(std::move(own));
+}
+
+TranslationOptions translation_options(const WorkloadOptions& options, int64_t synthetic_pairs_a_batch) {
+  const Settings& settings = options.settings;
+  require<UsageError>(options.batch_size > 0, "the batch size must be at least 1");
+  const auto name = [&](const char* setting) { return corpus_setting(options, setting); };
+  const int64_t max_length = settings.integer("max_length", 1, kLongestSentence);
+  const int64_t length = settings.integer("length", 2, kLongestSentence);
+  const int64_t pairs =
+      round_up(settings.integer("pairs", 1, kMostSyntheticPairs / 2), synthetic_pairs_a_batch);
+  return {
+      .data = options.data,
+      .search = {settings.integer("beam", 1, 256), settings.number("length_penalty", 0, 10),
+                 options.data ? max_length : std::max(max_length, length)},
+      .names = {name("source"), name("target"), name("train"), name("valid"), name("test")},
+      .corpus = {.max_length = max_length},
+      .synthetic = {.steps = length,
+                    .training_pairs = std::min(pairs, kMostSyntheticPairs),
+                    .seed = options.seed,
+                    .mixed_lengths = settings.integer("mixed_lengths", 0, 1) == 1},
+  };
+}
+
+int64_t vocabulary_size(const Settings& settings, const std::string& name) {
+  return settings.integer(name, Vocabulary::kFirstWord + 1, kLargestVocabulary);
+}
+
+const std::string& corpus_setting(const WorkloadOptions& options, const std::string& name) {
+  const std::string& value = options.settings.text(name);
+  require<UsageError>(options.data || value.empty(), "setting '{}' needs a corpus: pass --data", name);
+  return value;
+}
+
+Translation::Translation(const TranslationOptions& options)
+    : corpus_(options.data ? read_corpus(find_corpus_files(*options.data, options.names), options.corpus)
+                           : make_synthetic_corpus(options.synthetic)) {}
+
+void Translation::require_split(Split split) const {
+  require<UsageError>((split == Split::valid ? corpus_.valid : corpus_.test).pairs.size() > 0,
+                      "the corpus has no {0} pairs; name a split that has some with --set {0}=NAME",
+                      split == Split::valid ? "valid" : "test");
+}
+
+Quality Translation::evaluate(Split split, const std::optional<std::filesystem::path>& outputs) {
+  require_split(split);
+  const auto& [pairs, references] = split == Split::valid ? corpus_.valid : corpus_.test;
+  std::vector<std::string> translations;
+  for (const std::vector<Token>& tokens : translations_of(pairs.source)) {
+    translations.push_back(corpus_.subwords ? corpus_.subwords->text(tokens)
+                                            : corpus_.target_vocabulary.text(tokens));
+  }
+  if (outputs) {
+    write_atomically(*outputs, [&](std::ostream& stream) {
+      for (const std::string& translation : translations) stream << translation << '\n';
+    });
+  }
+  return {{"bleu", corpus_bleu(translations, references)}, {"perplexity", perplexity_of(pairs)}};
+}
+
+std::map<std::string, std::string> Translation::data_fingerprints() const {
+  return {{"source vocabulary", corpus_.source_vocabulary.fingerprint()},
+          {"target vocabulary", corpus_.target_vocabulary.fingerprint()}};
+}
+
+}  // namespace tally
