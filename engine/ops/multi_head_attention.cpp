@@ -103,7 +103,9 @@ Tensors plain_grad(const Node& node, const Tensors& inputs) {
     const Tensor mean = restore_axis(sum(by_context[head] * contexts[head], 1), 1);
     const Tensor by_score = dense.if_visible(weights * (by_weight - mean) * x.score_scale(), 0);
     by_query.push_back(matmul(by_score, dense.keys[head]));
-    by_key.push_back(matmul(by_score, dense.queries[head], {.a = true}));
+    // Not even a NaN may come from a query that sees nothing.
+    const Tensor queries = select(restore_axis(dense.sees_any(), 1), dense.queries[head], 0.0);
+    by_key.push_back(matmul(by_score, queries, {.a = true}));
     by_value.push_back(matmul(dense.dropped(weights, head), by_context[head], {.a = true}));
   }
   Tensors gradients{dense.joined(by_query), concat({dense.joined(by_key), dense.joined(by_value)}, 1)};

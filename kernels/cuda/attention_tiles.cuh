@@ -7,7 +7,7 @@
 
 namespace tally::cuda {
 
-inline constexpr int kTile = 32;
+inline constexpr int kTileTokens = 32;
 inline constexpr int kTileThreads = 128;
 inline constexpr int kWidestHead = 128;
 
@@ -15,7 +15,7 @@ inline constexpr int kWidestHead = 128;
 template <class Element, int Columns>
 struct alignas(32) Tile {
   static constexpr int kStride = Columns + 16 / sizeof(Element);
-  Element at[kTile][kStride];
+  Element at[kTileTokens][kStride];
 };
 
 /// The first of some rows of a tensor, at one head's first column.
@@ -29,7 +29,7 @@ struct Rows {
 
 template <int N, int Columns, class Body>
 __device__ void for_each_pack(const Body& body) {
-  for (int at = threadIdx.x * N; at < kTile * Columns; at += kTileThreads * N)
+  for (int at = threadIdx.x * N; at < kTileTokens * Columns; at += kTileThreads * N)
     body(at / Columns, at % Columns);
 }
 
@@ -84,9 +84,9 @@ struct Span {
   Index first;
   int count;
 
-  __device__ int tiles() const { return (count + kTile - 1) / kTile; }
-  __device__ Index tile_start(int tile) const { return first + tile * kTile; }
-  __device__ int left_at(int tile) const { return count - tile * kTile; }
+  __device__ int tiles() const { return (count + kTileTokens - 1) / kTileTokens; }
+  __device__ Index tile_start(int tile) const { return first + tile * kTileTokens; }
+  __device__ int left_at(int tile) const { return count - tile * kTileTokens; }
 };
 
 /// A block's share. The sentence after the last stands for the rows of none, which are set to zero.

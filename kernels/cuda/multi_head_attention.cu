@@ -26,7 +26,7 @@ class PlainSums {
 
  private:
   static constexpr int kRows = 4;
-  static constexpr int kThreadsAcross = kTileThreads * kRows / kTile;
+  static constexpr int kThreadsAcross = kTileThreads * kRows / kTileTokens;
 
   __device__ static int row(int down) { return threadIdx.x / kThreadsAcross * kRows + down; }
   __device__ static int column(int across) { return across * kThreadsAcross + threadIdx.x % kThreadsAcross; }

@@ -12,8 +12,8 @@
 
 namespace tally::cuda {
 
-inline constexpr int kRowThreads = kTileThreads / kTile;
-inline constexpr int kOwnScores = kTile / kRowThreads;
+inline constexpr int kRowThreads = kTileThreads / kTileTokens;
+inline constexpr int kOwnScores = kTileTokens / kRowThreads;
 
 /// The launch's shared memory, from its first multiple of 32 bytes on.
 template <class Tiles>
@@ -45,18 +45,18 @@ struct Query {
         is_real(in_tile < share.queries.left_at(tile)),
         row(share.queries.tile_start(tile) + (is_real ? in_tile : 0)),
         seen(!is_real      ? 0
-             : in.x.causal ? tile * kTile + in_tile + 1
+             : in.x.causal ? tile * kTileTokens + in_tile + 1
                            : share.keys.count),
         drop(in.dropper.row(row)),
         first_draw(share.head * kDropoutColumnsAHead) {}
 
-  __device__ int key(int tile, int score) const { return tile * kTile + first_score + score; }
+  __device__ int key(int tile, int score) const { return tile * kTileTokens + first_score + score; }
   __device__ bool sees(int tile, int score) const { return key(tile, score) < seen; }
   __device__ float dropped(float weight, int tile, int score) const {
     return drop(weight, first_draw + key(tile, score));
   }
   template <class Element>
-  __device__ Element* own(Tile<Element, kTile>& scores) const {
+  __device__ Element* own(Tile<Element, kTileTokens>& scores) const {
     return &scores.at[in_tile][first_score];
   }
 };
@@ -64,9 +64,9 @@ struct Query {
 template <class Element, int Width>
 struct ForwardTiles {
   Tile<Element, Width> queries, keys, values;
-  Tile<Element, kTile> weights;
+  Tile<Element, kTileTokens> weights;
   union {
-    Tile<float, kTile> scores;
+    Tile<float, kTileTokens> scores;
     Tile<float, Width> staging;
   };
 };
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(kTileThreads) attend_in_tiles(AttentionArgumen
       fetch(tiles.keys, keys, share.keys.left_at(other), width);
       if (with_values) fetch(tiles.values, keys.from(0, in.x.width), share.keys.left_at(other), width);
       __syncthreads();
-      Sums<kTile> products;
+      Sums<kTileTokens> products;
       products.template add<false, true, Width>(tiles.queries, tiles.keys);
       products.store(tiles.scores);
       __syncthreads();
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kTileThreads) attend_in_tiles(AttentionArgumen
         scores.set(at, query.dropped(Math::exp(scores[at] - normalizer), other, at));
       store(query.own(tiles.weights), scores);
       __syncthreads();
-      context.template add<false, false, kTile>(tiles.weights, tiles.values);
+      context.template add<false, false, kTileTokens>(tiles.weights, tiles.values);
     }
     deliver(context, tiles.staging, in.context.from(share.queries.tile_start(tile), share.column),
             share.queries.left_at(tile), width);
@@ -141,8 +141,8 @@ __global__ void __launch_bounds__(kTileThreads) attend_in_tiles(AttentionArgumen
 template <class Element, int Width>
 struct BackwardTiles {
   struct Squares {
-    Tile<float, kTile> scores, by_weight;
-    Tile<Element, kTile> weights, by_score;
+    Tile<float, kTileTokens> scores, by_weight;
+    Tile<Element, kTileTokens> weights, by_score;
   };
 
   Tile<Element, Width> queries, keys, values, by_context;
@@ -195,8 +195,8 @@ __global__ void __launch_bounds__(kTileThreads, Width == kWidestHead ? 2 : 3)
           widen(tiles.context.at[query.in_tile][column]) * widen(tiles.by_context.at[query.in_tile][column]);
     }
     mean = across_row(mean, Add{});
-    Sums<kTile> scores;
-    Sums<kTile> by_weight;
+    Sums<kTileTokens> scores;
+    Sums<kTileTokens> by_weight;
     scores.template add<false, true, Width>(tiles.queries, tiles.keys);
     by_weight.template add<false, true, Width>(tiles.by_context, tiles.values);
     __syncthreads();
@@ -228,9 +228,9 @@ __global__ void __launch_bounds__(kTileThreads, Width == kWidestHead ? 2 : 3)
       Sums<Width> value_sums;
       for (int other = in.x.causal ? own : 0; other < query_tiles; ++other) {
         meet(other, own);
-        key_sums.template add<true, false, kTile>(squares.by_score, tiles.queries);
-        value_sums.template add<true, false, kTile>(squares.weights, tiles.by_context);
-        if (other == own) query_sums.template add<false, false, kTile>(squares.by_score, tiles.keys);
+        key_sums.template add<true, false, kTileTokens>(squares.by_score, tiles.queries);
+        value_sums.template add<true, false, kTileTokens>(squares.weights, tiles.by_context);
+        if (other == own) query_sums.template add<false, false, kTileTokens>(squares.by_score, tiles.keys);
       }
       deliver(key_sums, tiles.staging, by_key.from(share.keys.tile_start(own)), share.keys.left_at(own),
               width);
@@ -241,7 +241,7 @@ __global__ void __launch_bounds__(kTileThreads, Width == kWidestHead ? 2 : 3)
     for (int other = 0; other < (in.x.causal ? own : key_tiles); ++other) {
       if (other == own) continue;
       meet(own, other);
-      query_sums.template add<false, false, kTile>(squares.by_score, tiles.keys);
+      query_sums.template add<false, false, kTileTokens>(squares.by_score, tiles.keys);
     }
     deliver(query_sums, tiles.staging, in.by_query.from(share.queries.tile_start(own), share.column),
             share.queries.left_at(own), width);
@@ -290,7 +290,8 @@ Launch prepare_tiled_attention(const Node& node, const KernelContext& context) {
   // With room to align the tiles to 32 bytes.
   const int bytes = static_cast<int>(chosen.second + sizeof(uint4));
   allow_shared_memory(reinterpret_cast<const void*>(chosen.first), bytes);
-  const int splits = static_cast<int>(ceil_div(std::min(x.longest, ceil_div(x.rows, x.sentences)), kTile));
+  const int splits =
+      static_cast<int>(ceil_div(std::min(x.longest, ceil_div(x.rows, x.sentences)), kTileTokens));
   return [=, kernel = chosen.first, &queue = gpu_of(context).queue](const Operands& operands) {
     queue.launch(kernel, {(x.sentences + 1) * x.heads * splits, kTileThreads, bytes},
                  attention_arguments<Element>(x, operands, forward, splits));

@@ -18,7 +18,7 @@ struct TransformerCases : CaseFamily {
     // Rows, key rows, sentences, the longest, heads, and their width.
     add_attention(AttentionKind::self, {9, 9, 3, 5, 2, 3}, {});
     add_attention(AttentionKind::causal, {11, 11, 2, 9, 1, 5}, {0.25});
-    add_attention(AttentionKind::cross, {14, 6, 7, 4, 2, 4}, {0.25});
+    add_attention(AttentionKind::cross, {14, 17, 4, 8, 2, 4}, {0.25});
     add_attention(AttentionKind::self, {90, 90, 5, 32, 2, 64}, {0.1});
     add_attention(AttentionKind::causal, {170, 170, 2, 150, 2, 32}, {0.1});
     add_attention(AttentionKind::cross, {130, 190, 3, 100, 1, 64}, {});
