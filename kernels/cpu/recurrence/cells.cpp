@@ -28,6 +28,16 @@ HWY_INLINE void store_gates(const Gates<Floats>& gates, Element* first, int64_t 
   for (int gate = 0; gate < kCount; ++gate) store(gates.at[gate], first + gate * stride, lanes);
 }
 
+template <class Element>
+HWY_INLINE void store_next(Floats x, const CellRun& run, int64_t at, int64_t lanes) {
+  if (std::is_same_v<Element, Bfloat16> && run.next_is_widened) {
+    const Floats rounded = hn::PromoteTo(kFloats, hn::DemoteTo(kHalves, x.raw));
+    store(rounded, static_cast<float*>(run.next) + at, lanes);
+  } else {
+    store(x, static_cast<Element*>(run.next) + at, lanes);
+  }
+}
+
 template <Cell kCell, class Element>
 void forward(const RecurrenceDimensions& size, const Operands& operands, const CellRun& run) {
   constexpr int kGates = gate_count(kCell);
@@ -39,7 +49,7 @@ void forward(const RecurrenceDimensions& size, const Operands& operands, const C
         load_gates<kGates>(operands.input<Element>(0) + kGates * start + unit, width, lanes),
         load_gates<kGates>(run.sums + unit, run.gate_stride, kLanes), load(run.carried + unit));
     store(state.hidden, operands.output<Element>(0) + start + unit, lanes);
-    store(state.hidden, static_cast<Element*>(run.next) + unit, lanes);
+    store_next<Element>(state.hidden, run, unit, lanes);
     if constexpr (kCell != Cell::relu) {
       store_gates<kKeptGates>(state.kept, operands.output<Element>(1) + kKeptGates * start + unit, width,
                               lanes);
@@ -71,7 +81,8 @@ void backward(const RecurrenceDimensions& size, const Operands& operands, const 
     if constexpr (kCell == Cell::gru)
       store_gates<kGates>(gradients.product, operands.output<Element>(1) + kGates * start + unit, width,
                           lanes);
-    store_gates<kGates>(gradients.product, static_cast<Element*>(run.next) + unit, width, lanes);
+    for (int gate = 0; gate < kGates; ++gate)
+      store_next<Element>(gradients.product.at[gate], run, gate * width + unit, lanes);
     store(gradients.previous_memory, run.carried + unit);
   }
 }

@@ -17,8 +17,9 @@ struct CellRun {
   int64_t gate_stride;
   /// What passes from step to step outside the product: the memory, or its gradient.
   float* carried;
-  /// The sample's left-hand row of the next product, of the activations' dtype.
+  /// The sample's left-hand row of the next product: of the activations' dtype, or floats rounded to it.
   void* next;
+  bool next_is_widened;
 };
 
 using CellKernel = void (*)(const RecurrenceDimensions& size, const Operands& operands, const CellRun& run);

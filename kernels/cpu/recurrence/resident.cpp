@@ -6,9 +6,9 @@
 #include <cstring>
 #include <numeric>
 
-#include "kernels/cpu/matmul/microkernel.h"
 #include "kernels/cpu/matmul/packing.h"
 #include "kernels/cpu/recurrence/cells.h"
+#include "kernels/cpu/recurrence/widening.h"
 #include "kernels/cpu/threads.h"
 
 namespace tally::cpu {
@@ -39,15 +39,18 @@ struct Layout {
   explicit Layout(const Node& node)
       : size(recurrence_dimensions(node)),
         forward(node.is(kRecurrence)),
-        kernel(microkernel(size.dtype == DType::bf16 ? 2 : 1)),
+        widens(size.dtype == DType::bf16 && best_microkernel(size.dtype).group == 1),
+        kernel(widens ? widening_microkernel() : best_microkernel(size.dtype)),
         gates(forward ? gate_count(size.cell) : 1),
         padded_width(round_up(size.width, kernel.width)),
         depth(forward ? size.width : size.gate_width()),
-        depth_words(round_up(ceil_div(depth, kernel.group), kDepthMultiple)) {}
+        depth_words(kernel.words_of(depth)) {}
 
   int64_t columns() const { return gates * padded_width; }
+  /// What a left-hand row takes for so many words of depth.
+  int64_t left_words(int64_t words) const { return widens ? 2 * words : words; }
   /// A line more than a row, so that the rows do not share cache sets.
-  int64_t left_stride() const { return depth_words + kDepthMultiple; }
+  int64_t left_stride() const { return left_words(depth_words) + kDepthMultiple; }
   int64_t panel_words() const { return columns() * depth_words; }
   int64_t state_words() const { return size.batch * (columns() + padded_width + 2 * left_stride()); }
   int64_t words_a_direction() const { return panel_words() + state_words(); }
@@ -71,7 +74,7 @@ struct Layout {
   }
 
   RecurrenceDimensions size;
-  bool forward;
+  bool forward, widens;
   Microkernel kernel;
   int64_t gates, padded_width, depth, depth_words;
 };
@@ -126,7 +129,7 @@ class Direction {
       cell(size_, operands_,
            {row_at(step), 0 <= previous_step && previous_step < size_.steps ? row_at(previous_step) : -1,
             part.first_unit, part.end_unit, sums_ + place * layout_.columns(), layout_.padded_width,
-            carried_ + place * layout_.padded_width, left_row(step + 1, place)});
+            carried_ + place * layout_.padded_width, left_row(step + 1, place), layout_.widens});
     }
   }
 
@@ -147,7 +150,7 @@ class Direction {
         const int64_t first = part_start(rows, strips, strip);
         const MatrixView sums = MatrixView{sums_, DType::f32, layout_.columns()}.at(
             first, block.gate * layout_.padded_width + block.first_unit);
-        layout_.kernel.multiply({.left = left_row(step, first) + block.first_word,
+        layout_.kernel.multiply({.left = left_row(step, first) + layout_.left_words(block.first_word),
                                  .left_stride = layout_.left_stride(),
                                  .right = panels_ + block.offset,
                                  .panel_stride = block.words * layout_.kernel.width,
