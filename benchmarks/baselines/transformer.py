@@ -102,7 +102,7 @@ def embed(tokens: Tensor, table: Tensor, positions: Tensor, sinusoids: Tensor, f
 
 def keys_and_values(x: Tensor, weights: Tensors, form: Form) -> tuple[Tensor, ...]:
     joined = dense(norm(x, weights, "encoder.norm", form), weights, "decoder.keys_and_values")
-    return joined.split(2 * x.shape[1], dim=1)
+    return joined.chunk(joined.shape[1] // (2 * x.shape[1]), dim=1)
 
 
 def output_loss(x: Tensor, labels: Tensor, weights: Tensors, form: Form, smoothing: float) -> Tensor:
