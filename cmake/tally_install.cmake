@@ -13,6 +13,9 @@ if(TALLY_TESTS)
 endif()
 install(TARGETS ${targets} RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 
+if(POLICY CMP0207)
+  install(CODE "cmake_policy(SET CMP0207 NEW)")
+endif()
 # The system's libraries are the other machine's own. NVIDIA's are opened at run time, and never show up here.
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)\\.so" POST_EXCLUDE_REGEXES "^/(usr/)?lib")
@@ -29,7 +32,8 @@ install(CODE [[
   endif()
 ]])
 
-set(CPACK_GENERATOR TGZ)
+set(CPACK_GENERATOR TXZ)
+set(CPACK_THREADS 0)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_FILE_NAME tally-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 include(CPack)
