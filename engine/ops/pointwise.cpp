@@ -115,9 +115,19 @@ double flops(const Node& node) {
   return static_cast<double>(arithmetic * node.types[0].count());
 }
 
+/// A root or a logarithm of a negative sample would be NaN, which matches nothing.
+std::optional<ValueRange> input_range(const Node& node, int input) {
+  const bool has_domain = std::ranges::any_of(
+      node.as<PointwiseAttributes>().expression,
+      [](const Instruction& step) { return step.function == Scalar::sqrt || step.function == Scalar::log; });
+  if (!has_domain || !is_floating(node.inputs[input].dtype())) return std::nullopt;
+  return ValueRange{0.25, 2};
+}
+
 }  // namespace
 
-const Op kPointwise{.name = "pointwise", .infer = infer, .gradient = gradient, .flops = flops};
+const Op kPointwise{
+    .name = "pointwise", .infer = infer, .gradient = gradient, .flops = flops, .input_range = input_range};
 
 BroadcastLayout broadcast_layout(const Node& pointwise) {
   std::vector<Shape> shapes;
