@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "benchmarks/harness/idle_variables.h"
 #include "benchmarks/harness/session.h"
 #include "models/worker_memory.h"
 
@@ -77,8 +78,8 @@ Result describe(const Session& session) {
 
 MemoryUse planned_memory(const Session& session) {
   MemoryLedger worst;
-  for (const Program* program : session.workload().training_programs()) {
-    MemoryLedger ledger = session.runtime().ledger(*program);
+  for (const ProgramAmongOthers& program : with_idle_variables(session.workload().training_programs())) {
+    MemoryLedger ledger = program.ledger(session.runtime());
     if (ledger.peak_bytes > worst.peak_bytes) worst = std::move(ledger);
   }
   if (const auto workers = worker_memory_of(session.workload())) worst = workers->ledger;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "benchmarks/harness/idle_variables.h"
 #include "engine/nn/safetensors.h"
 #include "models/calibrated_workload.h"
 #include "models/worker_memory.h"
@@ -18,8 +19,8 @@ int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload, Sessio
   const int64_t evaluation_state =
       evaluation == Session::Evaluation::planned ? workload.plan_evaluation() : 0;
   int64_t bytes = 0;
-  for (const Program* program : workload.training_programs()) {
-    bytes = std::max(bytes, runtime.bytes_to_reserve(*program));
+  for (const ProgramAmongOthers& program : with_idle_variables(workload.training_programs())) {
+    bytes = std::max(bytes, program.bytes_to_reserve(runtime));
   }
   if (const auto workers = worker_memory_of(workload)) bytes += workers->extra_bytes;
   return bytes + evaluation_state;
