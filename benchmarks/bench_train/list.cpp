@@ -13,7 +13,7 @@ namespace {
 void print_model(const Model& model) {
   fmt::print("{}: {}\n  Counts {}; batch {} on the CPU and {} on a GPU; --target is {}. Settings:\n",
              model.name, model.summary, model.unit, model.cpu_batch_size, model.gpu_batch_size,
-             model.target_metric);
+             model.target_metric.empty() ? "not taken" : model.target_metric);
   Table rows;
   for (const Setting& setting : model.settings.all()) {
     rows.push_back({fmt::format("  {}={}", setting.name, setting.value), setting.meaning});

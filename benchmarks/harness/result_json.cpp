@@ -121,7 +121,7 @@ Json training_json(const Training& training) {
   for (const Training::Epoch& epoch : training.epochs) {
     epochs.push_back({{"loss", epoch.loss}, {"seconds", epoch.seconds}, {"valid", object_of(epoch.valid)}});
   }
-  return {{"metric", training.metric},
+  return {{"metric", training.metric.empty() ? Json() : Json(training.metric)},
           {"target", or_null(training.target)},
           {"reached_target", training.target ? Json(training.reached_target) : Json()},
           {"best_epoch", training.best_epoch > 0 ? Json(training.best_epoch) : Json()},

@@ -163,7 +163,7 @@ std::string quality(const std::optional<Training>& training) {
   Line test("Test");
   if (!training->test.empty()) test.add(format_quality(training->test));
   if (training->best_epoch == 0) return test.text();
-  return Line("Best epoch")
+  return Line(training->metric.empty() ? "Last epoch" : "Best epoch")
              .add(fmt::format("{} of {}", training->best_epoch, training->epochs.size()))
              .text() +
          Line("Validation").add(format_quality(training->epochs.at(training->best_epoch - 1).valid)).text() +

@@ -107,6 +107,11 @@ class Trainer {
                format_seconds(epoch.seconds), format_quality(epoch.valid),
                format_seconds(evaluating.seconds()));
     require_finite(epoch.valid, "training diverged", fmt::format("after epoch {}", number));
+    // Where no metric ranks the weights, the latest count as the best.
+    if (training_.metric.empty()) {
+      if (number > 1) keep_as_best(number);
+      return;
+    }
     const double score = epoch.valid.at(training_.metric);
     if (number > 1 &&
         is_as_good(score, training_.epochs.at(training_.best_epoch - 1).valid.at(training_.metric))) {
@@ -171,6 +176,9 @@ Configuration for_scoring(Configuration configuration) {
 }
 
 Result train(Session& session, const TrainingOptions& options) {
+  require<UsageError>(!options.target || !session.model().target_metric.empty(),
+                      "no score ranks the weights of {}, so it takes no --target; use --epochs",
+                      session.model().name);
   const bool trains = options.epochs > 0;
   if (trains) session.workload().require_split(Split::valid);
   session.workload().require_split(Split::test);

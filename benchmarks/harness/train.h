@@ -21,8 +21,8 @@ void require_usable_folder(const TrainingOptions& options, const Model& model);
 /// folder without splits, so all of it is scored unless the setting `holdout` says otherwise.
 Configuration for_scoring(Configuration configuration);
 
-/// Trains, validating after each epoch, then tests the weights that validated best. With no epochs, it tests
-/// the starting weights.
+/// Trains, validating after each epoch, then tests the weights that validated best: the last, for a model
+/// without a target metric. With no epochs, it tests the starting weights.
 Result train(Session& session, const TrainingOptions& options);
 
 }  // namespace tally
