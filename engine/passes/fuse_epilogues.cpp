@@ -14,10 +14,10 @@ bool is_gate(const Node& node) {
 }
 
 /// Takes a pointwise node into the attributes of the convolution that is its input `side`, if it fits there.
-bool absorb(const Node& node, size_t side, ConvolutionAttributes& attributes) {
+bool absorb(const Node& node, size_t side, const Node& convolution, ConvolutionAttributes& attributes) {
   const TensorType& type = node.types[0];
   const TensorType& sums = node.inputs[side].type();
-  if (node.inputs[side].node().is(kConvolutionFilterGrad)) {
+  if (convolution.is(kConvolutionFilterGrad)) {
     attributes.dtype = DType::f32;
     return is_pointwise(node, Scalar::input) && type == TensorType{DType::f32, sums.shape};
   }
@@ -49,7 +49,7 @@ Graph fuse_epilogues(const Graph& graph, const PassTarget& target) {
       const Node& producer = inputs[side].node();
       if (!is_convolution(producer) || !readers.has_one(node.inputs[side])) continue;
       ConvolutionAttributes attributes = producer.as<ConvolutionAttributes>();
-      if (!absorb(node, side, attributes)) continue;
+      if (!absorb(node, side, producer, attributes)) continue;
       Tensors operands = producer.inputs;
       if (inputs.size() == 2) operands.push_back(inputs[1 - side]);
       const Scope scope(rewriter.graph(), producer.origin);
