@@ -4,6 +4,7 @@
 #include "engine/ops/frames.h"
 #include "engine/ops/norm_steps.h"
 #include "engine/ops/pointwise.h"
+#include "engine/ops/sample_norm.h"
 #include "engine/passes/passes.h"
 
 namespace tally {
@@ -32,8 +33,9 @@ std::vector<bool> choose_recomputed(const Graph& graph) {
 
   for (const Node* node : graph.live_nodes()) {
     if (node->origin.phase != Phase::forward || independent[node->id]) continue;
-    recomputed[node->id] = (node->is(kPointwise) && std::ranges::all_of(node->inputs, is_kept)) ||
-                           ((node->is(kNormalize) || node->is(kStackFrames)) && saves_memory(*node));
+    recomputed[node->id] =
+        (node->is(kPointwise) && std::ranges::all_of(node->inputs, is_kept)) ||
+        ((node->is(kNormalize) || node->is(kStackFrames) || node->is(kSampleNorm)) && saves_memory(*node));
   }
   return recomputed;
 }
@@ -47,7 +49,8 @@ Graph recompute(const Graph& graph, const PassTarget&) {
     Tensors inputs = rewriter(node.inputs);
     for (size_t index = 0; index < inputs.size(); ++index) {
       const Node& source = node.inputs[index].node();
-      if (!recomputed[source.id]) continue;
+      // Further outputs are statistics, small enough to keep.
+      if (!recomputed[source.id] || node.inputs[index].index() > 0) continue;
       if (!copies[source.id]) {
         const Scope scope(rewriter.graph(),
                           Origin{source.origin.layer, Phase::backward, source.origin.location});
