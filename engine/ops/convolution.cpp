@@ -55,6 +55,13 @@ Tensors gradient(const Node& node, const Tensors& arriving) {
   return {apply(kConvolutionInputGrad, second, result), apply(kConvolution, first, result)};
 }
 
+/// Merged gradients keep their operands until the last is there, which pays only where the filter is larger.
+std::vector<int> summed_inputs(const Node& node) {
+  const bool pays = node.is(kConvolutionFilterGrad) &&
+                    node.inputs[0].type().count() + node.inputs[1].type().count() <= node.types[0].count();
+  return pays ? std::vector{0, 1} : std::vector<int>{};
+}
+
 std::optional<int> reusable_input(const Node& node) {
   const Epilogue& epilogue = node.as<ConvolutionAttributes>().epilogue;
   return epilogue.addend ? std::optional(epilogue.addend_input()) : std::nullopt;
@@ -71,6 +78,7 @@ constexpr Op convolution_op(std::string_view name) {
           .infer = infer,
           .gradient = gradient,
           .flops = [](const Node& node) { return convolution_dimensions(node).flops(); },
+          .summed_inputs = summed_inputs,
           .reusable_input = reusable_input,
           .input_range = input_range};
 }

@@ -16,16 +16,20 @@ struct Pass {
 // Simplifying exposes the sums that merge, and merging exposes casts that fold into products.
 constexpr std::array kPipeline{
     Pass{"simplify", simplify},
+    Pass{"merge_filter_folds", merge_filter_folds},
     Pass{"merge_step_gradients", merge_step_gradients},
     Pass{"simplify", simplify},
     Pass{"merge_products", merge_products},
     Pass{"join_norms", join_norms},
     Pass{"fuse_epilogues", fuse_epilogues},
+    // Filter gradients have lost their casts by now, and two merged batches may match a double one.
+    Pass{"merge_step_gradients", merge_step_gradients},
     Pass{"scatter_in_place", scatter_in_place},
     Pass{"recompute", recompute},
     Pass{"recompute_layer_norms", recompute_layer_norms},
     Pass{"lower", lower},
     Pass{"fuse_lstm_steps", fuse_lstm_steps},
+    Pass{"fuse_sample_norm_sums", fuse_sample_norm_sums},
     Pass{"pack_weights", pack_weights},
     Pass{"fuse_pointwise", fuse_pointwise},
     Pass{"order_for_memory", order_for_memory},

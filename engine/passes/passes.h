@@ -16,6 +16,8 @@ struct PassTarget {
 
 /// Removes repeated work, needless casts and products with one.
 Graph simplify(const Graph& graph, const PassTarget& target);
+/// Turns a sum of folded filters into the fold of their sum, whose terms can then merge.
+Graph merge_filter_folds(const Graph& graph, const PassTarget& target);
 /// Turns the per-step weight gradients of an unrolled loop into one op on all steps.
 Graph merge_step_gradients(const Graph& graph, const PassTarget& target);
 /// Turns a sum of products into one product of several terms.
@@ -36,6 +38,8 @@ Graph scatter_in_place(const Graph& graph, const PassTarget& target);
 Graph lower(const Graph& graph, const PassTarget& target);
 /// Joins an LSTM cell, or its gradient, with the product before it.
 Graph fuse_lstm_steps(const Graph& graph, const PassTarget& target);
+/// Lets a sample norm's gradient take in the addition after it, and skip weight gradients that nothing reads.
+Graph fuse_sample_norm_sums(const Graph& graph, const PassTarget& target);
 /// Packs a weight once for all the small products that use it.
 Graph pack_weights(const Graph& graph, const PassTarget& target);
 Graph fuse_pointwise(const Graph& graph, const PassTarget& target);

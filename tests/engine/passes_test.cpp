@@ -6,6 +6,7 @@
 
 #include "engine/ops/ops.h"
 #include "tests/support/graphs.h"
+#include "tests/support/penalty_step.h"
 
 namespace tally::test {
 namespace {
@@ -66,6 +67,11 @@ TEST(Passes, KeepTheFunctionOfSeq2Seq) {
   expect_passes_keep_the_function(*seq2seq_step({Precision::bf16}, 8), true);
 }
 
+TEST(Passes, KeepTheFunctionOfAGradientPenalty) {
+  expect_passes_keep_the_function(*penalty_step({Precision::fp32}), false);
+  expect_passes_keep_the_function(*penalty_step({Precision::bf16}), false);
+}
+
 TEST(Passes, SplitFusedOpsAreTheSameFunction) {
   const auto fused = seq2seq_step({});
   const auto split = seq2seq_step({.split_fused_ops = true});
@@ -83,7 +89,7 @@ TEST(Passes, EachOneChangesSomeGraph) {
   };
   std::set<std::string> idle = all_passes();
   for (int seed = 0; seed < kRandomGraphs && !idle.empty(); ++seed) {
-    const auto step = random_step({Precision::bf16}, seed);
+    const auto step = seed == 0 ? penalty_step({Precision::bf16}) : random_step({Precision::bf16}, seed);
     std::erase_if(idle,
                   [&](const std::string& name) { return outline(*step, {name}) != outline(*step, {}); });
   }

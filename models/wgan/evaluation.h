@@ -1,0 +1,30 @@
+#pragma once
+
+#include "engine/runtime/runtime.h"
+#include "models/wgan/data.h"
+#include "models/wgan/network.h"
+
+namespace tally {
+
+/// The generator runs on batches of the training size and on noise that depends on the seed alone, so its
+/// norms work as in training and one evaluation compares with the next.
+class WganEvaluation {
+ public:
+  /// Plans its Programs.
+  WganEvaluation(Runtime& runtime, const Generator& generator, const Critic& critic,
+                 const ImageBatchOptions& options);
+
+  /// The critic's mean score for these images, less that for as many fakes.
+  double distance(std::shared_ptr<const ImageSet> images) const;
+
+  /// Eight rows of eight fakes.
+  Image sample_grid() const;
+
+ private:
+  HostTensor noise(int64_t batch) const;
+
+  ImageBatchOptions options_;
+  std::unique_ptr<Program> scoring_, sampling_;
+};
+
+}  // namespace tally
