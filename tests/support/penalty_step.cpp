@@ -17,7 +17,11 @@ std::unique_ptr<TrainingStep> penalty_step(GraphOptions options) {
   // Wide for its images, so that filter gradients merge.
   const Critic critic(step->store, {.side = 8, .width = 8});
   Tensors weights;
-  for (Variable* weight : step->store.weights()) weights.push_back(graph.read(*weight));
+  for (Variable* weight : step->store.weights()) {
+    // Exact in bf16, since packing rounds them.
+    step->inputs[weight->name] = random_tensor(weight->type, Random(2).fork(weight->name));
+    weights.push_back(graph.read(*weight));
+  }
   const Tensors first =
       grad(gradient_penalty(critic, real, fake, input("mixing", {DType::f32, {1}})), weights);
   const Tensors second = grad(generator_loss(critic, concat({real, fake})), weights);
