@@ -36,6 +36,7 @@ add_library(tally::tally ALIAS tally)
 target_include_directories(tally PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(tally PUBLIC fmt::fmt PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 tally_add_sources(tally engine models)
+tally_optimize_lightly(engine/graph engine/nn engine/ops engine/passes models kernels/reference/cases)
 
 add_subdirectory(kernels/reference)
 add_subdirectory(kernels/cpu)

@@ -21,6 +21,7 @@ add_executable(bench_kernels)
 tally_add_sources(bench_kernels bench_kernels)
 target_link_libraries(bench_kernels PRIVATE tally_harness benchmark::benchmark)
 
+tally_optimize_lightly(.)
 # These run once, and optimising their libraries' headers would double the time to build them.
 set_source_files_properties(harness/command_line.cpp harness/result_json.cpp harness/pytorch_benchmark.cpp
                             harness/pytorch_job.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -7,7 +7,16 @@ function(tally_add_sources target)
   endforeach()
 endfunction()
 
-# The same for kernels, each of which is told the hash of its file: cached timings are keyed by it.
+# For code that runs once, as in recording and planning a graph: it then compiles a quarter faster.
+function(tally_optimize_lightly)
+  foreach(folder IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH folder)
+    file(GLOB_RECURSE sources ${folder}/*.cpp)
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  endforeach()
+endfunction()
+
+# Adds kernels, each of which is told the hash of its file: cached timings are keyed by it.
 function(tally_add_kernels target folder)
   tally_add_sources(${target} ${folder})
   cmake_path(ABSOLUTE_PATH folder)

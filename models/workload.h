@@ -24,6 +24,15 @@ enum class Split : uint8_t { valid, test };
 /// Figures by name, such as "bleu" and "perplexity".
 using Quality = std::map<std::string, double>;
 
+/// The memory of training Programs that run at once, each on a Runtime and a Device of its own.
+struct WorkerMemory {
+  /// Of all together, as if they were in step.
+  MemoryLedger ledger;
+  /// What they reserve beyond the variables of any one.
+  int64_t extra_bytes = 0;
+  std::vector<Device*> devices;
+};
+
 /// A model with its data, loss and optimizer. Making one reads the data and plans the training Programs,
 /// but allocates nothing on the device.
 class Workload {
@@ -33,6 +42,8 @@ class Workload {
   virtual ParameterStore& parameters() = 0;
   /// Every Program that a training step may run: one for each bucket of lengths, say.
   virtual std::vector<Program*> training_programs() = 0;
+  /// Nothing while all runs on the Workload's own Runtime.
+  virtual std::optional<WorkerMemory> worker_memory() const { return std::nullopt; }
 
   /// The next training batch, from a background thread. Epochs follow each other without end.
   virtual Batch next_batch() = 0;
@@ -68,6 +79,8 @@ class Workload {
   virtual void load_weights(Device& device, const HostTensors& values) {
     parameters().write_weights(device, values);
   }
+  /// Without such a file: fits random starting weights to the data, where they are of no use otherwise.
+  virtual void calibrate(Device& /*device*/) {}
   /// What weights are tied to besides their shapes, such as a vocabulary, by name. Saved with them.
   virtual std::map<std::string, std::string> data_fingerprints() const { return {}; }
   /// Facts about the data for the user, such as how many samples were dropped and why.

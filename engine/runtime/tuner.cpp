@@ -121,7 +121,10 @@ Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& varia
     for (int configuration = 0; configuration < configurations; ++configuration) {
       const uint64_t key = stable_hash(fmt::format("{} {} {} {} {}", node.signature(), context_.precision,
                                                    variant->name, configuration, variant->source_hash));
-      if (!seconds_.contains(key)) remember(key, measure(variant, configuration));
+      if (!seconds_.contains(key)) {
+        seconds_[key] = measure(variant, configuration);
+        if (!variant->source_hash.empty()) remember(key, seconds_[key]);
+      }
       if (seconds_[key] < best_seconds) {
         best_seconds = seconds_[key];
         best = {variant, configuration, {}};
@@ -133,7 +136,6 @@ Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& varia
 }
 
 void Tuner::remember(uint64_t key, double seconds) {
-  seconds_[key] = seconds;
   // A wrong kernel is not cached, so that each run reports it. One short append is safe beside other runs.
   if (std::isinf(seconds) || cache_file_.empty()) return;
   std::error_code ignored;

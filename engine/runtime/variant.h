@@ -4,8 +4,9 @@
 
 #include "engine/runtime/device.h"
 
+// The build defines it for each file of kernels.
 #ifndef TALLY_SOURCE_HASH
-#define TALLY_SOURCE_HASH __DATE__ __TIME__
+#define TALLY_SOURCE_HASH ""
 #endif
 
 namespace tally {
@@ -38,7 +39,7 @@ struct Variant {
   /// The launch must not refer to the node, which may be gone by then.
   Launch (*prepare)(const Node& node, const KernelContext& context) = nullptr;
 
-  /// Keys the cached timings, so that editing a file retunes just its variants.
+  /// Keys the cached timings, so that editing a file retunes just its variants. Without one, none are stored.
   std::string source_hash;
 
   int64_t workspace_bytes(const Node& node, const KernelContext& context) const {

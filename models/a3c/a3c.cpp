@@ -87,7 +87,7 @@ HostTensors prepare_rollout(const Recipe& recipe, Random random) {
   return std::move(rollout.tensors);
 }
 
-class A3c final : public Workload, public HasWorkers {
+class A3c final : public Workload {
  public:
   A3c(Runtime& runtime, Configuration configuration)
       : runtime_(runtime),

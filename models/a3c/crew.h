@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "models/a3c/worker.h"
-#include "models/worker_memory.h"
+#include "models/workload.h"
 
 namespace tally {
 

@@ -5,10 +5,10 @@
 #include "datasets/parallel_loader.h"
 #include "engine/nn/optimizer.h"
 #include "engine/runtime/variables.h"
-#include "models/calibrated_workload.h"
 #include "models/faster_rcnn/batches.h"
 #include "models/faster_rcnn/configuration.h"
 #include "models/faster_rcnn/detector.h"
+#include "models/workload.h"
 
 namespace tally::faster_rcnn {
 namespace {
@@ -36,7 +36,7 @@ void damp_residuals(Device& device, const Graph& graph, const vision::ResNetForm
   }
 }
 
-class FasterRcnn final : public CalibratedWorkload {
+class FasterRcnn final : public Workload {
  public:
   FasterRcnn(Runtime& runtime, const WorkloadOptions& options)
       : runtime_(runtime),

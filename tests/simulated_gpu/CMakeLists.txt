@@ -44,7 +44,7 @@ endforeach()
 add_library(tally_simulated_gpu MODULE device.cpp generated_kernels.cpp grid.cpp ${kernels})
 target_include_directories(tally_simulated_gpu BEFORE PRIVATE ${copies} toolkit)
 target_include_directories(tally_simulated_gpu SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(tally_simulated_gpu PRIVATE TALLY_SOURCE_HASH="")
+target_compile_definitions(tally_simulated_gpu PRIVATE TALLY_SOURCE_HASH="simulated")
 target_link_libraries(tally_simulated_gpu PRIVATE tally ${CMAKE_DL_LIBS})
 
 set(language ${CMAKE_CURRENT_SOURCE_DIR}/language.h)
