@@ -4,7 +4,6 @@
 
 #include "benchmarks/harness/idle_variables.h"
 #include "benchmarks/harness/session.h"
-#include "models/worker_memory.h"
 
 namespace tally {
 
@@ -82,7 +81,7 @@ MemoryUse planned_memory(const Session& session) {
     MemoryLedger ledger = program.ledger(session.runtime());
     if (ledger.peak_bytes > worst.peak_bytes) worst = std::move(ledger);
   }
-  if (const auto workers = worker_memory_of(session.workload())) worst = workers->ledger;
+  if (const auto workers = session.workload().worker_memory()) worst = workers->ledger;
   return {.peak_bytes = worst.peak_bytes, .reserved_bytes = session.bytes_to_reserve(), .ledger = worst};
 }
 
@@ -91,7 +90,7 @@ MemoryUse measured_memory(const Session& session) {
   // First, since making ledgers takes memory too.
   const MemoryStatus status = device.memory_status();
   MemoryUse memory = planned_memory(session);
-  std::vector<Device*> devices = worker_memory_of(session.workload()).value_or(WorkerMemory{}).devices;
+  std::vector<Device*> devices = session.workload().worker_memory().value_or(WorkerMemory{}).devices;
   devices.push_back(&device);
   memory.reserved_bytes = 0;
   for (Device* one : devices) {

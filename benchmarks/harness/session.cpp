@@ -5,8 +5,6 @@
 
 #include "benchmarks/harness/idle_variables.h"
 #include "engine/nn/safetensors.h"
-#include "models/calibrated_workload.h"
-#include "models/worker_memory.h"
 
 namespace tally {
 namespace {
@@ -22,7 +20,7 @@ int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload, Sessio
   for (const ProgramAmongOthers& program : with_idle_variables(workload.training_programs())) {
     bytes = std::max(bytes, program.bytes_to_reserve(runtime));
   }
-  if (const auto workers = worker_memory_of(workload)) bytes += workers->extra_bytes;
+  if (const auto workers = workload.worker_memory()) bytes += workers->extra_bytes;
   return bytes + evaluation_state;
 }
 
@@ -90,10 +88,7 @@ int64_t Session::largest_batch_size() const {
 }
 
 void Session::load_weights() const {
-  if (!configuration_.weights) {
-    if (auto* calibrated = dynamic_cast<CalibratedWorkload*>(workload_.get())) calibrated->calibrate(device_);
-    return;
-  }
+  if (!configuration_.weights) return workload_->calibrate(device_);
   Metadata stored;
   const HostTensors weights = read_safetensors(*configuration_.weights, &stored);
   workload_->load_weights(device_, weights);

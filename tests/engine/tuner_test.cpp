@@ -28,25 +28,27 @@ int preparations = 0;
 template <Kind kind>
 bool register_copy() {
   for (const char* backend : {"cpu", "cuda", "simulated"}) {
-    const RegisterVariant registered({
-        .op = &kCopy,
-        .backend = backend,
-        .name = kNames[kind],
-        .rank = kind,
-        .deterministic = kind != unordered,
-        .supports =
-            [](const Node& node, const KernelContext&) {
-              return node.as<Offer>().names.find(kNames[kind]) != std::string::npos;
+    const RegisterVariant registered(
+        {
+            .op = &kCopy,
+            .backend = backend,
+            .name = kNames[kind],
+            .rank = kind,
+            .deterministic = kind != unordered,
+            .supports =
+                [](const Node& node, const KernelContext&) {
+                  return node.as<Offer>().names.find(kNames[kind]) != std::string::npos;
+                },
+            .prepare = [](const Node& node, const KernelContext& context) -> Launch {
+              ++preparations;
+              return [&device = context.device, bytes = node.types[0].bytes()](const Operands& operands) {
+                device.copy(operands.outputs[0], operands.inputs[0], bytes);
+                if (kind == wrong) device.fill(operands.outputs[0], 0, 4);
+                if (kind == stray) device.fill(operands.output<std::byte>() + bytes, 0, 1);
+              };
             },
-        .prepare = [](const Node& node, const KernelContext& context) -> Launch {
-          ++preparations;
-          return [&device = context.device, bytes = node.types[0].bytes()](const Operands& operands) {
-            device.copy(operands.outputs[0], operands.inputs[0], bytes);
-            if (kind == wrong) device.fill(operands.outputs[0], 0, 4);
-            if (kind == stray) device.fill(operands.output<std::byte>() + bytes, 0, 1);
-          };
         },
-    });
+        /*source_hash=*/"of a test");
   }
   return true;
 }
