@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "benchmarks/harness/session.h"
 #include "engine/ops/ops.h"
 #include "tests/support/graphs.h"
 #include "tests/support/penalty_step.h"
@@ -92,6 +93,19 @@ TEST(Passes, EachOneChangesSomeGraph) {
     const auto step = seed == 0 ? penalty_step({Precision::bf16}) : random_step({Precision::bf16}, seed);
     std::erase_if(idle,
                   [&](const std::string& name) { return outline(*step, {name}) != outline(*step, {}); });
+  }
+  // The others are for layers that only whole models have.
+  const auto device = device_or_skip("Cpu");
+  const auto launches = [&](const char* model, const std::set<std::string>& off) {
+    const Session session(*device, {.model = model, .batch_size = 64, .runtime = {.passes_off = off}});
+    std::string text;
+    for (const PlannedLaunch& launch : session.workload().training_programs()[0]->plan().launches)
+      text += launch.node->signature();
+    return text;
+  };
+  for (const char* model : {"resnet50", "transformer"}) {
+    const std::string with_all = launches(model, {});
+    std::erase_if(idle, [&](const std::string& name) { return launches(model, {name}) != with_all; });
   }
   EXPECT_EQ(idle, std::set<std::string>{});
 }

@@ -10,6 +10,8 @@ void AgainstPytorch::expect_match(Configuration configuration) {
   const auto device = device_or_skip(device_name);
   if (!device) return;
   configuration.runtime.precision = parse_precision(precision);
+  // Which kernels win depends on the clock, and a test must not.
+  configuration.runtime.tuning.deterministic = true;
   const std::vector<Agreement> agreements = compare_with_pytorch(*device, configuration);
   size_t telling = 0;
   for (const Agreement& one : agreements) {
