@@ -12,6 +12,12 @@ namespace {
 
 bool is_backward(const Node* node) { return node != nullptr && node->origin.phase == Phase::backward; }
 
+/// A filter with a frozen norm folded in, or its cast. Keeping them would be a second copy of the weights.
+bool is_scaled_filter(const Node& node) {
+  if (is_pointwise(node, Scalar::input)) return is_scaled_filter(node.inputs[0].node());
+  return is_pointwise(node, Scalar::multiply) && node.output().rank() == 4;
+}
+
 /// For each node, whether the backward pass computes it again instead of keeping its result.
 std::vector<bool> choose_recomputed(const Graph& graph) {
   const Readers readers(graph);
@@ -32,7 +38,11 @@ std::vector<bool> choose_recomputed(const Graph& graph) {
   };
 
   for (const Node* node : graph.live_nodes()) {
-    if (node->origin.phase != Phase::forward || independent[node->id]) continue;
+    if (node->origin.phase != Phase::forward) continue;
+    if (independent[node->id]) {
+      recomputed[node->id] = is_scaled_filter(*node);
+      continue;
+    }
     recomputed[node->id] =
         (node->is(kPointwise) && std::ranges::all_of(node->inputs, is_kept)) ||
         ((node->is(kNormalize) || node->is(kStackFrames) || node->is(kSampleNorm)) && saves_memory(*node));
