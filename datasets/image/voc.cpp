@@ -46,9 +46,9 @@ class VocReader {
 
   VocData read(const VocOptions& options) && {
     const Holdout holdout(options.holdout, options.holdout_seed);
-    Ids train = choose_list("training", options.train, {"train", "trainval"}, {});
-    Ids valid = choose_list("valid", options.valid, {"val", "valid"}, train);
-    Ids test = choose_list("test", options.test, {"test"}, train);
+    Ids train = choose_list("training", options.train, {"train", "trainval", "training"}, {});
+    Ids valid = choose_list("valid", options.valid, {"val", "valid", "validation"}, train);
+    Ids test = choose_list("test", options.test, {"test", "testing"}, train);
     if (train.empty()) {
       for (const fs::path& list : {lists_ / "train.txt", lists_ / "trainval.txt"}) {
         require(!fs::exists(list), "{} is empty", list.string());
@@ -83,7 +83,7 @@ class VocReader {
       }
     } else {
       for (const auto& [id, annotation] : annotations_) {
-        if (id.starts_with(name + "/")) ids.insert(id);
+        if (lower_case(id).starts_with(lower_case(name) + "/")) ids.insert(id);
       }
     }
     return {ids.begin(), ids.end()};

@@ -129,6 +129,14 @@ TEST_F(Voc, FindsAnnotationsBesideTheirImages) {
   EXPECT_THAT(stems(data.test), ElementsAre("b"));
 }
 
+TEST_F(Voc, KnowsSplitFoldersByTheirUsualNamesInAnyCase) {
+  for (const char* id : {"Training/a", "Validation/b", "TEST/c"}) add(id, annotation(dog_));
+  const VocData data = read();
+  EXPECT_THAT(stems(data.train), ElementsAre("a"));
+  EXPECT_THAT(stems(data.valid), ElementsAre("b"));
+  EXPECT_THAT(stems(data.test), ElementsAre("c"));
+}
+
 TEST_F(Voc, ReadsBccd) {
   const std::filesystem::path folder = data_or_skip("bccd");
   if (folder.empty()) return;
