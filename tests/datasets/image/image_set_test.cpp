@@ -129,6 +129,20 @@ TEST(PackedImages, ReadCifarsPlanes) {
   EXPECT_TRUE(fails_with([&] { read_labelled_images(folder.path()); }, {"test_batch.bin", "truncated"}));
 }
 
+TEST(PackedImages, HoldOutAShareWithoutATestFile) {
+  const ScratchFolder folder;
+  std::string records;
+  for (int index = 0; index < 30; ++index) records += (index < 10 ? "\x01" : "\x02") + std::string(3072, 'x');
+  folder.write("data_batch_1.bin", records);
+  const ImageData data = read_labelled_images(folder.path());
+  ASSERT_NE(data.test, nullptr);
+  const std::vector<std::string> held_out = listed(*data.test, folder), train = listed(*data.train, folder);
+  EXPECT_EQ(held_out.size(), 1 + 2);
+  EXPECT_EQ(train.size(), 27);
+  for (const std::string& line : held_out) EXPECT_THAT(train, testing::Not(Contains(line)));
+  EXPECT_EQ(read_labelled_images(folder.path(), {.holdout = 0}).test->size(), 30);
+}
+
 TEST(PackedImages, ReadIdxFilesPlainOrGzip) {
   const ScratchFolder folder;
   const std::string images = "\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x04"s + "abcdefghABCDEFGH";
