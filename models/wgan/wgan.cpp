@@ -89,18 +89,16 @@ class Wgan final : public Workload {
         critic_adam_(store_, Critic::kPrefix, configuration.learning_rate),
         generator_adam_(store_, Generator::kPrefix, configuration.learning_rate),
         critic_program_(compile_critic_update()),
-        generator_program_(compile_generator_update()),
-        source_(images_.train, configuration.batches, configuration.critic_updates,
-                configuration.epoch_steps) {}
+        generator_program_(compile_generator_update()) {}
 
   ParameterStore& parameters() override { return store_; }
   std::vector<Program*> training_programs() override {
     return {critic_program_.get(), generator_program_.get()};
   }
-  int64_t steps_per_epoch() const override { return source_.steps_per_epoch(); }
+  int64_t steps_per_epoch() const override { return source().steps_per_epoch(); }
 
   Batch next_batch() override {
-    if (!batches_) batches_.emplace([this] { return source_.next(); }, kBatchesAhead);
+    if (!batches_) batches_.emplace([from = &source()] { return from->next(); }, kBatchesAhead);
     return batches_->next();
   }
 
@@ -153,6 +151,15 @@ class Wgan final : public Workload {
     Tensor real, fake, mixing;
   };
 
+  /// Made on first use, since planning and scoring need no full batch.
+  WganBatches& source() const {
+    if (!source_) {
+      source_.emplace(images_.train, configuration_.batches, configuration_.critic_updates,
+                      configuration_.epoch_steps);
+    }
+    return *source_;
+  }
+
   Scoring scoring() const { return std::cref(critic_); }
 
   Tensor record_fakes(Graph& graph, const char* noise) const {
@@ -199,7 +206,7 @@ class Wgan final : public Workload {
   MomentumlessAdam critic_adam_, generator_adam_;
   std::unique_ptr<Program> critic_program_, generator_program_;
   std::optional<WganEvaluation> evaluation_;
-  WganBatches source_;
+  mutable std::optional<WganBatches> source_;
   std::optional<Prefetch<Batch>> batches_;
 };
 

@@ -179,6 +179,18 @@ TEST_P(Wgan, TrainingKeepsTheLastWeightsAndDrawsAGrid) {
   EXPECT_GE(read_image(folder / "samples.png").size.width, 8 * 8);
 }
 
+TEST_P(Wgan, FindsTheLargestBatchOnFewImages) {
+  const ScratchFolder folder;
+  write_greys(folder, 20);
+  Configuration configuration = tiny();
+  configuration.data = folder.path();
+  configuration.memory_limit = Session(*device, configuration).bytes_to_reserve();
+  EXPECT_GE(Session(*device, configuration).largest_batch_size(), 1);
+  configuration.batch_size = 19;
+  const Session too_large(*device, configuration);
+  EXPECT_TRUE(refuses_with([&] { too_large.workload().next_batch(); }, {"18 training images"}));
+}
+
 TEST_P(Wgan, RefusesAbsurdSettings) {
   for (const std::string setting :
        {"width=0", "width=100000", "image_size=4", "image_size=48", "image_size=4096", "critic_updates=0",
