@@ -45,6 +45,8 @@ bool has_extension(const std::string& path, std::initializer_list<std::string_vi
 
 /// The cells of a row, or nothing while a quote is still open.
 std::optional<Cells> split_row(std::string_view row, char delimiter) {
+  // Files with tabs or bars often hold lone quotes, and hardly ever a quoted delimiter.
+  const bool can_be_quoted = delimiter == ',' || delimiter == ';';
   Cells cells(1);
   bool quoted = false;
   for (size_t at = 0; at < row.size(); ++at) {
@@ -52,17 +54,28 @@ std::optional<Cells> split_row(std::string_view row, char delimiter) {
       cells.back() += row[at++];
     } else if (row[at] == '"' && (quoted || trimmed(cells.back()).empty())) {
       quoted = !quoted;
-    } else if (row[at] == delimiter && (!quoted || delimiter == '\t')) {
-      // Tab-separated files often hold lone quotes, and hardly ever quoted tabs.
+    } else if (row[at] == delimiter && (!quoted || !can_be_quoted)) {
       quoted = false;
       cells.emplace_back();
     } else {
       cells.back() += row[at];
     }
   }
-  if (quoted && delimiter != '\t') return std::nullopt;
+  if (quoted && can_be_quoted) return std::nullopt;
   for (std::string& cell : cells) cell = std::string(trimmed(cell));
   return cells;
+}
+
+/// The cells of one line, at whose end a quote may still be open.
+Cells split_line(std::string_view line, char delimiter) {
+  std::optional<Cells> cells = split_row(line, delimiter);
+  if (!cells) cells = split_row(std::string(line) + '"', delimiter);
+  return cells.value_or(Cells(1));
+}
+
+bool starts_with_audio(const Cells& cells) {
+  return cells.size() > 1 && has_extension(cells[0], {"wav", "flac", "ogg", "opus", "mp3", "m4a", "aif",
+                                                      "aiff", "au", "caf", "sph", "w64"});
 }
 
 class Manifest {
@@ -131,12 +144,12 @@ class Manifest {
   /// Whether the line is a header, or else a first row of path and text. What comes before that is a title.
   bool find_columns(std::string_view line) {
     for (const char delimiter : {'\t', ';', ',', '|'}) {
-      const Cells cells = split_row(line, delimiter).value_or(Cells(1));
+      const Cells cells = split_line(line, delimiter);
       const auto audio = find_name(cells, kAudioNames);
       const auto text = find_name(cells, kTextNames);
       if (audio && text) {
         columns_ = {delimiter, *audio, *text, cells.size(), cells};
-      } else if (cells.size() > 1 && has_extension(cells[0], {"wav", "flac", "ogg", "opus", "mp3"})) {
+      } else if (starts_with_audio(cells)) {
         columns_ = {delimiter, 0, 1, 2, {}};
       }
       if (columns_) return true;
@@ -150,7 +163,8 @@ class Manifest {
     std::optional<Cells> cells = split_row(row, columns_->delimiter);
     for (int lines = 1; !cells; ++lines) {
       const auto more = lines_.next();
-      require(more && lines < kMostLinesARow, "{}: a quote is not closed", place);
+      require(more && lines < kMostLinesARow && !starts_with_audio(split_line(*more, columns_->delimiter)),
+              "{}: a quote is not closed", place);
       cells = split_row((row += ' ').append(*more), columns_->delimiter);
     }
     const auto is_empty = [](const std::string& cell) { return cell.empty(); };

@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "datasets/audio/audio_file.h"
 #include "datasets/audio/manifest.h"
@@ -74,14 +76,28 @@ Clips read_split(const char* split, const Paths& sources, std::vector<std::strin
   return clips;
 }
 
+void drop_clips(Clips& clips, std::string_view reason, const std::function<bool(const Clip&)>& is_unfit,
+                std::vector<std::string>& notes) {
+  const auto first = std::ranges::find_if(clips, is_unfit);
+  if (first == clips.end()) return;
+  const std::string example = first->audio;
+  const size_t count = std::erase_if(clips, is_unfit);
+  notes.push_back(fmt::format("dropped {} training clips {}, such as {}", count, reason, example));
+  require(!clips.empty(), "no clip is left to train on: {}", notes.back());
+}
+
+void drop_held_out(Clips& clips, const char* split, const Clips& held_out, std::vector<std::string>& notes) {
+  const auto file_of = [](const Clip& clip) { return fs::absolute(clip.audio).lexically_normal().string(); };
+  std::set<std::string> files;
+  for (const Clip& clip : held_out) files.insert(file_of(clip));
+  drop_clips(
+      clips, fmt::format("that are also in the {} split", split),
+      [&](const Clip& clip) { return files.contains(file_of(clip)); }, notes);
+}
+
 void drop_unfit(Clips& clips, const SpeechOptions& options, std::vector<std::string>& notes) {
   const auto drop = [&](std::string_view reason, const auto& is_unfit) {
-    const auto first = std::ranges::find_if(clips, is_unfit);
-    if (first == clips.end()) return;
-    const std::string example = first->audio;
-    const size_t count = std::erase_if(clips, is_unfit);
-    notes.push_back(fmt::format("dropped {} training clips {}, such as {}", count, reason, example));
-    require(!clips.empty(), "no clip is left to train on: {}", notes.back());
+    drop_clips(clips, reason, is_unfit, notes);
   };
   drop("whose text has digits, symbols or letters outside a to z",
        [](const Clip& clip) { return !can_spell(clip.text); });
@@ -111,20 +127,32 @@ SpeechData read_speech(const fs::path& data, const SpeechOptions& options) {
     fail<UsageError>("setting '{}' names {}, which does not exist", setting, (folder / given).string());
   };
   Paths train = sources("train", options.train, {"train", "training"});
-  const Paths valid = sources("valid", options.valid, {"valid", "val", "validation", "dev"});
-  const Paths test = sources("test", options.test, {"test"});
+  Paths valid = sources("valid", options.valid, {"valid", "val", "validation", "dev"});
+  Paths test = sources("test", options.test, {"test"});
   if (train.empty()) {
     require<UsageError>(!is_folder || (valid.empty() && test.empty()),
                         "{} has no training split; name a manifest or folder in it with --set train=NAME",
                         folder.string());
     train = {data};
   }
+  const auto is_trained_on = [&](const fs::path& source) {
+    return std::ranges::any_of(train,
+                               [&](const fs::path& path) { return fs::equivalent(path, source, ignored); });
+  };
+  if (options.valid.empty()) std::erase_if(valid, is_trained_on);
+  if (options.test.empty()) std::erase_if(test, is_trained_on);
+  // Only a user who names the whole training split is scored on it.
+  const auto is_held_out = [&](const Paths& split) {
+    return !split.empty() && (train.size() > 1 || !is_trained_on(split.front()));
+  };
 
   SpeechData speech;
   speech.train = read_split("train", train, speech.notes);
   drop_unfit(speech.train, options, speech.notes);
   speech.valid = read_split("valid", valid, speech.notes);
   speech.test = read_split("test", test, speech.notes);
+  if (is_held_out(valid)) drop_held_out(speech.train, "valid", speech.valid, speech.notes);
+  if (is_held_out(test)) drop_held_out(speech.train, "test", speech.test, speech.notes);
   return speech;
 }
 

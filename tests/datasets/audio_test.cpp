@@ -109,6 +109,8 @@ TEST_F(Audio, ManifestsAsPeopleSaveThemGiveTheSameClips) {
            "b.flac\n",
            "client\tpath\tsentence\n7\tclips/a.wav\t\"it's one two\nclient\tpath\tsentence\n8\tb "
            "b.flac\tthree\n",
+           "clips/a.wav,\"it's one\ntwo\"\nb b.flac,three\n",
+           "clips/a.wav|\"it's one two\nb b.flac|three\"\n",
            "clips/a.wav, a.txt\nb b.flac, b.txt\n",
            R"({"audio_filepath": "clips/a.wav", "duration": 1.5, "text": "it\u2019s one two"})"
            "\n"
@@ -131,17 +133,18 @@ TEST_F(Audio, ABadManifestNamesItsLineAndCause) {
   EXPECT_TRUE(fails("", {"list.csv", "no clips"}));
   EXPECT_TRUE(fails("a.wav,one\nb.wav,two, three\n", {"line 2", "3 cells"}));
   EXPECT_TRUE(fails("path,text\na.wav,\"one\nb.wav,two\n", {"line 2", "quote"}));
+  EXPECT_TRUE(fails("a.aiff,\"one\nb.wav,two\"\n", {"line 1", "quote"}));
   EXPECT_TRUE(fails("path,text\n,one\n", {"line 2", "audio path"}));
   EXPECT_TRUE(fails(R"({"path": "a.wav"})", {"line 1", "text"}));
   EXPECT_TRUE(fails(R"({"path": "a.wav", "text": "one", "offset": 2.5})", {"line 1", "offset"}));
 }
 
 TEST_F(Audio, UnfitClipsLeaveTrainingButNotTheHeldOutSplits) {
-  folder.write("a.wav", wave_file({.seconds = 0.1}));
-  folder.write("long.wav", wave_file({.rate = 8000, .seconds = 1.1}));
-  const char* manifest = "a.wav,seven\na.wav,three\na.wav,route 66\nlong.wav,one\na.wav,\n";
-  folder.write("my_train_manifest.csv", manifest);
-  folder.write("dev.csv", manifest);
+  for (const char* name : {"a.wav", "b.wav"}) folder.write(name, wave_file({.seconds = 0.1}));
+  for (const char* name : {"long.wav", "c.wav"})
+    folder.write(name, wave_file({.rate = 8000, .seconds = 1.1}));
+  folder.write("my_train_manifest.csv", "a.wav,seven\na.wav,three\na.wav,route 66\nlong.wav,one\na.wav,\n");
+  folder.write("dev.csv", "b.wav,seven\nb.wav,three\nb.wav,route 66\nc.wav,one\nb.wav,\n");
   folder.write("._train.csv", "\1");
   const SpeechData data = read_speech(folder.path(), options);
   ASSERT_EQ(data.train.size(), 2);
@@ -152,6 +155,22 @@ TEST_F(Audio, UnfitClipsLeaveTrainingButNotTheHeldOutSplits) {
   for (const char* reason : {"1 training clips whose text", "1 training clips over",
                              "1 training clips that are empty or too short"})
     EXPECT_THAT(data.notes, Contains(HasSubstr(reason)));
+}
+
+TEST_F(Audio, NoClipIsBothTrainedOnAndScoredUnlessTheUserAsks) {
+  for (const char* name : {"a.wav", "b.wav", "c.wav"}) folder.write(name, wave_file({}));
+  folder.write("train.csv", "a.wav,one\nb.wav,two\n");
+  folder.write("train_dev.csv", "c.wav,six\n");
+  folder.write("test.csv", "./b.wav,two\n");
+  const auto sizes = [&] {
+    const SpeechData data = read_speech(folder.path(), options);
+    return std::vector<size_t>{data.train.size(), data.valid.size(), data.test.size()};
+  };
+  EXPECT_EQ(sizes(), (std::vector<size_t>{2, 0, 1}));
+  options.valid = "train_dev.csv";
+  EXPECT_EQ(sizes(), (std::vector<size_t>{1, 1, 1}));
+  options.train = options.valid = "test.csv";
+  EXPECT_EQ(sizes(), (std::vector<size_t>{1, 1, 0}));
 }
 
 TEST_F(Audio, ReadsLibriSpeech) {
