@@ -74,6 +74,9 @@ ImageData read_images(const WorkloadOptions& options) {
   const Settings& settings = options.settings;
   const std::string& classes = settings.text("classes");
   if (options.data) {
+    require<UsageError>(
+        classes.empty() || std::filesystem::exists(classes),
+        "with --data, setting 'classes' names a file of folder names, and there is no file '{}'", classes);
     return read_labelled_images(
         *options.data,
         {.class_list = classes.empty() ? std::nullopt : std::optional<std::filesystem::path>(classes),

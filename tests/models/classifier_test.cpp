@@ -166,6 +166,12 @@ TEST_F(Classifiers, ScoreTheirOwnWeightsOnHeldOutImagesOnly) {
   EXPECT_EQ(scored.training.value().test, trained.training.value().test);
 }
 
+TEST_F(Classifiers, RefuseACountOfClassesWithData) {
+  Configuration configuration = on_folder(4);
+  configuration.settings.emplace_back("classes=3");
+  EXPECT_TRUE(refuses_with([&] { run(configuration, {.epochs = 1}); }, {"'classes'", "'3'"}));
+}
+
 TEST_F(Classifiers, NameAMissingOrMisshapenTensor) {
   Configuration configuration = small("resnet50");
   EXPECT_TRUE(refuses_with([&] { for_scoring(configuration); }, {"--weights"}));
