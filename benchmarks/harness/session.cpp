@@ -79,12 +79,17 @@ int64_t Session::bytes_to_reserve() const {
 }
 
 int64_t Session::largest_batch_size() const {
-  return largest_size_within(memory_limit_, [&](int64_t batch_size) {
+  const auto bytes_for = [&](int64_t batch_size) {
     WorkloadOptions options = options_;
     options.batch_size = batch_size;
     Runtime runtime(device_, configuration_.runtime);
     return most_bytes_to_reserve(runtime, *model_.make(runtime, options), evaluation_);
-  });
+  };
+  // Batch norm may refuse a batch of one, so that is planned only if two do not fit.
+  const int64_t for_two = bytes_for(2);
+  if (for_two > memory_limit_) return bytes_for(1) <= memory_limit_ ? 1 : 0;
+  return largest_size_within(memory_limit_,
+                             [&](int64_t size) { return size <= 2 ? for_two : bytes_for(size); });
 }
 
 void Session::load_weights() const {

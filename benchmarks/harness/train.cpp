@@ -18,6 +18,11 @@ namespace {
 constexpr const char* kWeightsFile = "weights.safetensors";
 constexpr const char* kResultFile = "result.json";
 constexpr const char* kTrainedBy = "trained by";
+constexpr const char* kHoldout = "holdout";
+
+bool has_holdout(const Settings& settings) {
+  return std::ranges::count(settings.all(), kHoldout, &Setting::name) > 0;
+}
 
 Quality score_test_split(const Session& session, const TrainingOptions& options) {
   return session.workload().evaluate(
@@ -130,6 +135,8 @@ class Trainer {
     if (options_.out) {
       Metadata metadata = workload_.data_fingerprints();
       metadata[kTrainedBy] = "tally";
+      const Settings& settings = session_.options().settings;
+      if (has_holdout(settings)) metadata[kHoldout] = settings.text(kHoldout);
       write_safetensors(*options_.out / kWeightsFile, best_weights_, metadata);
       // These would describe the weights of the run that was overwritten.
       std::filesystem::remove(*options_.out / session_.model().outputs_file);
@@ -164,14 +171,13 @@ void require_usable_folder(const TrainingOptions& options, const Model& model) {
 Configuration for_scoring(Configuration configuration) {
   require<UsageError>(configuration.weights.has_value(),
                       "--epochs 0 only scores weights; name them with --weights");
-  if (std::ranges::count(find_model(configuration.model).settings.all(), "holdout", &Setting::name) == 0) {
-    return configuration;
-  }
+  if (!has_holdout(find_model(configuration.model).settings)) return configuration;
   // Weights that were trained here say so, and are scored on the part that their training held out.
   Metadata stored;
   read_safetensors(*configuration.weights, &stored);
-  if (!stored.contains(kTrainedBy))
-    configuration.settings.insert(configuration.settings.begin(), "holdout=0");
+  if (!stored.contains(kTrainedBy)) stored[kHoldout] = "0";
+  if (stored.contains(kHoldout))
+    configuration.settings.insert(configuration.settings.begin(), "holdout=" + stored[kHoldout]);
   return configuration;
 }
 
