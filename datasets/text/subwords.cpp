@@ -75,6 +75,10 @@ Subwords::Subwords(std::shared_ptr<const Processor> processor, std::string origi
   }
 }
 
+void Subwords::save(const std::filesystem::path& model) const {
+  write_atomically(model, [&](std::ostream& stream) { stream << processor_->serialized_model_proto(); });
+}
+
 std::vector<std::string> Subwords::split(std::string_view text) const {
   // Far more than the longest sentence that any model takes. Encoding needs tens of bytes a character.
   constexpr size_t kMostBytes = 1 << 16;

@@ -24,6 +24,9 @@ class Subwords {
   /// Where the model is, for the user.
   const std::string& origin() const { return origin_; }
 
+  /// As a file that `read` takes.
+  void save(const std::filesystem::path& model) const;
+
   /// Only the first 64 KiB count.
   std::vector<std::string> split(std::string_view text) const;
   /// One line, with the pieces joined into words.

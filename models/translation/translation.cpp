@@ -84,6 +84,8 @@ Quality Translation::evaluate(Split split, const std::optional<std::filesystem::
                                             : corpus_.target_vocabulary.text(tokens));
   }
   if (outputs) {
+    // Saved weights are of no use without their pieces, and the cache may be deleted.
+    if (corpus_.subwords) corpus_.subwords->save(outputs->parent_path() / "subwords.model");
     write_atomically(*outputs, [&](std::ostream& stream) {
       for (const std::string& translation : translations) stream << translation << '\n';
     });
