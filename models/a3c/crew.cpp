@@ -59,7 +59,7 @@ WorkerMemory Crew::memory() const {
     if (!node->is(kVariable)) continue;
     const Variable& variable = *node->as<VariableAttributes>().variable;
     const bool is_shared = std::ranges::count(first.copy.weights(), &variable) == 0;
-    memory.extra_bytes -= (is_shared ? count : 1) * round_up(variable.type.bytes(), kBlockAlignment);
+    memory.extra_bytes -= count * round_up(variable.type.bytes(), kBlockAlignment);
     const int64_t repeats = is_shared ? (count - 1) * variable.type.bytes() : 0;
     ledger.peak_bytes -= repeats;
     ledger.at_peak_by_layer[variable.layer()] -= repeats;

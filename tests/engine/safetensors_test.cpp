@@ -68,7 +68,7 @@ TEST_F(Safetensors, NamesTheTensorThatTheHeaderLiesAbout) {
       {R"("dtype":"F32","shape":[1],"data_offsets":[4,8])", "starts at byte 4"},
       {R"("dtype":"F32","shape":[2],"data_offsets":[8])", "a start and an end"},
       {R"("dtype":"F32","shape":[2])", "data_offsets"},
-      {R"("dtype":"U8","shape":[8],"data_offsets":[0,8])", "U8"},
+      {R"("dtype":"I8","shape":[8],"data_offsets":[0,8])", "I8"},
       {R"("dtype":"I64","shape":[1],"data_offsets":[0,8])", "32 bits"}};
   for (const auto& [description, cause] : lies) {
     const std::string bytes = file_with(R"({"w":{)" + description + "}}", "12345678");

@@ -101,6 +101,7 @@ TEST_P(A3c, DrawsActionsAsOftenAsThePolicySays) {
 
 TEST_P(A3c, PlaysTheSameWithoutPassesAndWithoutReusingMemory) {
   Configuration configuration = small({});
+  configuration.runtime.tuning.deterministic = true;  // So that both take the same convolutions.
   const std::vector<double> losses = losses_of(*device, configuration, 4);
   configuration.runtime.optimize = false;
   configuration.runtime.debug_plan = true;

@@ -1,13 +1,15 @@
 #include "tests/support/pytorch.h"
 
 #include "benchmarks/harness/pytorch.h"
+#include "engine/runtime/backends.h"
 #include "tests/support/support.h"
 
 namespace tally::test {
 
 void AgainstPytorch::expect_match(Configuration configuration) {
   const auto& [device_name, precision] = GetParam();
-  const auto device = device_or_skip(device_name);
+  // One thread, so that neither side's rounding depends on the machine's cores.
+  const auto device = device_name == "Cpu" ? open_device("cpu", 1) : device_or_skip(device_name);
   if (!device) return;
   configuration.runtime.precision = parse_precision(precision);
   // Which kernels win depends on the clock, and a test must not.

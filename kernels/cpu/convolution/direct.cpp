@@ -161,7 +161,7 @@ Factor::Words Patches::words(const Slice& slice, Span lines, Word* buffer) const
     gather_patches(shape_, source_, {first_position_ + slice.depth.start + word * group, count}, lines, rows,
                    rows.stride);
     PackJob job =
-        right_hand_job(rows, false, count, rows.stride, group, kernel_.width, buffer + word * kernel_.width);
+        right_hand_job(rows, false, count, lines.count, group, kernel_.width, buffer + word * kernel_.width);
     job.panel_stride = words * kernel_.width;
     pack(job);
   }
