@@ -26,8 +26,9 @@ Graph expose_steps(const Graph& graph) {
     if (node.is(kBatchNorm)) return kBatchNorm.decompose(node, rewriter(node.inputs));
     if (!node.is(kTrackMoments)) return std::nullopt;
     std::ranges::copy(rewriter(node.inputs), std::back_inserter(waiting));
+    ++next;
     // A second update of the same statistics stays apart, for the planner to refuse.
-    const bool joins_next = ++next != updates.end() &&
+    const bool joins_next = next != updates.end() &&
                             (*next)->attributes.description() == node.attributes.description() &&
                             std::ranges::count(waiting, rewriter((*next)->inputs[0])) == 0;
     if (joins_next) return Tensors{};

@@ -125,6 +125,7 @@ struct Problem {
     if (epilogue.bias) steps.emplace_back(describe(bias, kBias));
     if (epilogue.relu) steps.emplace_back();
     std::vector<Descriptor> values;
+    values.reserve(steps.size() + 1);
     for (int64_t step = 0; step < std::ssize(steps); ++step)
       values.push_back(describe({DType::f32, result.shape}, kFirstVirtual + step));
     values.push_back(describe(result, kResult));

@@ -59,9 +59,9 @@ HostTensor draw_noise(const Random& random, int64_t rows) {
   return draw({rows, WganSizes::kNoise}, random, &Random::normal);
 }
 
-WganBatches::WganBatches(std::shared_ptr<const ImageSet> images, const ImageBatchOptions& options,
+WganBatches::WganBatches(const std::shared_ptr<const ImageSet>& images, const ImageBatchOptions& options,
                          int64_t critic_updates, int64_t epoch_steps)
-    : images_(std::move(images), options),
+    : images_(images, options),
       batch_size_(options.batch_size),
       critic_updates_(critic_updates),
       steps_per_epoch_(epoch_steps > 0 ? epoch_steps : ceil_div(images_.steps_per_epoch(), critic_updates)),

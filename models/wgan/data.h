@@ -24,7 +24,7 @@ HostTensor draw_noise(const Random& random, int64_t rows);
 class WganBatches {
  public:
   /// With `epoch_steps` of 0, an epoch shows the critic each image about once.
-  WganBatches(std::shared_ptr<const ImageSet> images, const ImageBatchOptions& options,
+  WganBatches(const std::shared_ptr<const ImageSet>& images, const ImageBatchOptions& options,
               int64_t critic_updates, int64_t epoch_steps);
 
   int64_t steps_per_epoch() const { return steps_per_epoch_; }

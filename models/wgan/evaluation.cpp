@@ -29,9 +29,9 @@ HostTensor WganEvaluation::noise(int64_t batch) const {
   return draw_noise(Random(options_.seed).fork("evaluation").fork(batch), options_.batch_size);
 }
 
-double WganEvaluation::distance(std::shared_ptr<const ImageSet> images) const {
+double WganEvaluation::distance(const std::shared_ptr<const ImageSet>& images) const {
   const auto count = static_cast<double>(images->size());
-  EvaluationImageBatches batches(std::move(images), options_);
+  EvaluationImageBatches batches(images, options_);
   double total = 0;
   for (int64_t index = 0; !batches.done(); ++index) {
     Batch batch = batches.next();

@@ -15,7 +15,7 @@ class WganEvaluation {
                  const ImageBatchOptions& options);
 
   /// The critic's mean score for these images, less that for as many fakes.
-  double distance(std::shared_ptr<const ImageSet> images) const;
+  double distance(const std::shared_ptr<const ImageSet>& images) const;
 
   /// Eight rows of eight fakes.
   Image sample_grid() const;
