@@ -27,6 +27,8 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-fno-semantic-interposition>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${TALLY_WERROR}>>:-Werror>")
 
+# A later package asks for the flag, so without this every file would be compiled anew after a second configure.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
