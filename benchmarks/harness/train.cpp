@@ -173,8 +173,7 @@ Configuration for_scoring(Configuration configuration) {
                       "--epochs 0 only scores weights; name them with --weights");
   if (!has_holdout(find_model(configuration.model).settings)) return configuration;
   // Weights that were trained here say so, and are scored on the part that their training held out.
-  Metadata stored;
-  read_safetensors(*configuration.weights, &stored);
+  Metadata stored = read_safetensors_metadata(*configuration.weights);
   if (!stored.contains(kTrainedBy)) stored[kHoldout] = "0";
   if (stored.contains(kHoldout))
     configuration.settings.insert(configuration.settings.begin(), "holdout=" + stored[kHoldout]);

@@ -159,18 +159,31 @@ std::string header_for(const HostTensors& tensors, const Metadata& metadata) {
   return text;
 }
 
-}  // namespace
-
-HostTensors read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
+/// Calls `action(stream, entries)` once the header is read and checked. Errors name the file.
+template <class Action>
+auto after_header(const std::filesystem::path& path, Metadata* metadata, Action action) {
   return within("cannot read " + path.string(), [&] {
     std::error_code status;
     const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(path, status));
     require(!status, "{}", status.message());
     std::ifstream stream(path, std::ios::binary);
     if (!stream) fail("{}", std::strerror(errno));
+    return action(stream, read_header(stream, file_bytes, metadata));
+  });
+}
 
+}  // namespace
+
+Metadata read_safetensors_metadata(const std::filesystem::path& path) {
+  Metadata metadata;
+  after_header(path, &metadata, [](std::istream&, const std::vector<Entry>&) {});
+  return metadata;
+}
+
+HostTensors read_safetensors(const std::filesystem::path& path, Metadata* metadata) {
+  return after_header(path, metadata, [](std::istream& stream, const std::vector<Entry>& entries) {
     HostTensors tensors;
-    for (const Entry& entry : read_header(stream, file_bytes, metadata)) {
+    for (const Entry& entry : entries) {
       HostTensor& tensor = tensors[entry.name] = HostTensor({entry.encoding->dtype, entry.shape});
       within(place_of(entry.name), [&] { entry.encoding->read(stream, tensor); });
     }
