@@ -19,6 +19,9 @@ dependencies:
   - libsndfile=1.2
   - soxr=0.1
   - libsentencepiece=0.2
+  - openmpi=5.0
+  # For the copy of plotly.js that reports embed.
+  - plotly=7.1
   - pkg-config=0.29
   - cli11=2.7
   - fmt=12.2

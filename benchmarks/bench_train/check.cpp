@@ -1,6 +1,7 @@
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/harness/kernel_check.h"
 #include "benchmarks/harness/nodes.h"
+#include "benchmarks/harness/options.h"
 #include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/text.h"
 #include "engine/runtime/backends.h"
@@ -44,8 +45,6 @@ int check_against_pytorch(Device& device, Configuration configuration,
   return 0;
 }
 
-}  // namespace
-
 int check_command(const ConfigurationOptions& options, const std::string& filter) {
   const Configuration& configuration = options.configuration();
   require<UsageError>(!configuration.model.empty() ||
@@ -76,4 +75,25 @@ int check_command(const ConfigurationOptions& options, const std::string& filter
   return 0;
 }
 
+class Check final : public CommandState {
+ public:
+  Command command() override {
+    return {"check",
+            "Compares every kernel variant with the float64 reference, in each precision or the given one",
+            options_.for_planning_and({"--framework", "--weights", "--kernel"}) +
+                std::vector<Option>{{"--filter", "TEXT", "Only kernels whose OP/VARIANT contains this",
+                                     [this](const std::string& text) { filter_ = text; }}},
+            [this] { return check_command(options_, filter_); },
+            {"bench_train check --precision bf16 --filter matmul/",
+             "bench_train check --model seq2seq --framework pytorch"}};
+  }
+
+ private:
+  ConfigurationOptions options_;
+  std::string filter_;
+};
+
+const RegisterCommand<Check> kCheck;
+
+}  // namespace
 }  // namespace tally

@@ -1,21 +1,31 @@
 #pragma once
 
-#include "benchmarks/harness/options.h"
-#include "benchmarks/harness/train.h"
-
-// Each command prints its findings and gives the exit status.
+#include "benchmarks/harness/command_line.h"
 
 namespace tally {
 
-/// Where --json goes; "-" is standard output.
-using JsonTarget = std::optional<std::filesystem::path>;
+/// A command's options and what it does with them. Its file has a static RegisterCommand.
+class CommandState {
+ public:
+  CommandState() = default;
+  CommandState(const CommandState&) = delete;
+  CommandState& operator=(const CommandState&) = delete;
+  virtual ~CommandState() = default;
 
-int benchmark_command(const Configuration& configuration, const JsonTarget& json);
-int plan_command(const Configuration& configuration, const JsonTarget& json);
-int train_command(const Configuration& configuration, const TrainingOptions& training,
-                  const JsonTarget& json);
-int check_command(const ConfigurationOptions& options, const std::string& filter);
-int list_command(const Configuration& configuration);
-int doctor_command(const Configuration& configuration, bool remeasure);
+  /// It may refer to this object. The benchmark itself is the one that has the program's name.
+  virtual Command command() = 0;
+};
+
+inline std::vector<std::unique_ptr<CommandState> (*)()>& command_makers() {
+  static std::vector<std::unique_ptr<CommandState> (*)()> makers;
+  return makers;
+}
+
+template <class State>
+struct RegisterCommand {
+  RegisterCommand() {
+    command_makers().push_back([]() -> std::unique_ptr<CommandState> { return std::make_unique<State>(); });
+  }
+};
 
 }  // namespace tally

@@ -1,5 +1,6 @@
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/harness/ceilings.h"
+#include "benchmarks/harness/options.h"
 #include "benchmarks/harness/result_screen.h"
 #include "benchmarks/harness/text.h"
 #include "benchmarks/harness/version.h"
@@ -53,8 +54,6 @@ void print_gpu_libraries() {
   fmt::print("\nNVIDIA's libraries\n{}", format_table(rows, "<<"));
 }
 
-}  // namespace
-
 int doctor_command(const Configuration& configuration, bool remeasure) {
   fmt::print("Tally {}\n{}", kVersion,
              format_table({{"commit", kCommit.empty() ? "unknown" : std::string(kCommit)},
@@ -69,4 +68,24 @@ int doctor_command(const Configuration& configuration, bool remeasure) {
   return 0;
 }
 
+class Doctor final : public CommandState {
+ public:
+  Command command() override {
+    return {"doctor",
+            "Shows devices, libraries and ceilings, and what is missing",
+            options_.only({"--device", "--threads", "--plugin"}) +
+                std::vector<Option>{{"--remeasure", "", "Measures the ceilings again",
+                                     [this](const std::string&) { remeasure_ = true; }}},
+            [this] { return doctor_command(options_.configuration(), remeasure_); },
+            {"bench_train doctor --remeasure"}};
+  }
+
+ private:
+  ConfigurationOptions options_;
+  bool remeasure_ = false;
+};
+
+const RegisterCommand<Doctor> kDoctor;
+
+}  // namespace
 }  // namespace tally

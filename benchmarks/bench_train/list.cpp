@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "benchmarks/bench_train/commands.h"
+#include "benchmarks/harness/options.h"
 #include "benchmarks/harness/text.h"
 #include "engine/runtime/backends.h"
 #include "models/workload.h"
@@ -34,8 +35,6 @@ void print_variants(const DeviceInfo& device) {
              format_table(rows, "<<"));
 }
 
-}  // namespace
-
 int list_command(const Configuration& configuration) {
   const std::unique_ptr<Device> device = open_device(configuration.device);
   std::ranges::for_each(all_models(), print_model);
@@ -43,4 +42,21 @@ int list_command(const Configuration& configuration) {
   return 0;
 }
 
+class List final : public CommandState {
+ public:
+  Command command() override {
+    return {"list",
+            "Shows the models with their settings, and the ops with their variants",
+            options_.only({"--device", "--plugin"}),
+            [this] { return list_command(options_.configuration()); },
+            {"bench_train list --device cpu"}};
+  }
+
+ private:
+  ConfigurationOptions options_;
+};
+
+const RegisterCommand<List> kList;
+
+}  // namespace
 }  // namespace tally

@@ -5,16 +5,20 @@
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/harness/benchmark.h"
 #include "benchmarks/harness/ceilings.h"
+#include "benchmarks/harness/options.h"
 #include "benchmarks/harness/outcome.h"
 #include "benchmarks/harness/output_file.h"
 #include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/result_json.h"
 #include "benchmarks/harness/result_screen.h"
 #include "benchmarks/harness/session.h"
+#include "benchmarks/harness/train.h"
 #include "engine/runtime/backends.h"
 
 namespace tally {
 namespace {
+
+using JsonTarget = std::optional<std::filesystem::path>;
 
 void require_usable_target(const std::filesystem::path& json, const Configuration& configuration) {
   std::error_code ignored;
@@ -57,8 +61,6 @@ Result benchmark_in_framework(Device& device, const Configuration& configuration
   return benchmark_steps(session);
 }
 
-}  // namespace
-
 int benchmark_command(const Configuration& configuration, const JsonTarget& json) {
   return report(configuration, json, [&](Device& device) {
     Result result = benchmark_in_framework(device, configuration);
@@ -69,19 +71,23 @@ int benchmark_command(const Configuration& configuration, const JsonTarget& json
   });
 }
 
-int plan_command(const Configuration& configuration, const JsonTarget& json) {
-  return report(configuration, json,
-                [&](Device& device) { return forecast(Session(device, configuration)); });
-}
+class Benchmark final : public CommandState {
+ public:
+  Command command() override {
+    return {"bench_train", "Trains",
+            options_.for_planning_and({"--steps", "--warmup", "--kernel", "--framework", "--weights",
+                                       "--deterministic", "--debug-plan"}) +
+                std::vector<Option>{
+                    {"--json", "FILE|-", "Writes", [this](const std::string& text) { json_ = text; }}},
+            [this] { return benchmark_command(options_.configuration(), json_); }};
+  }
 
-int train_command(const Configuration& configuration, const TrainingOptions& training,
-                  const JsonTarget& json) {
-  return report(configuration, json, [&](Device& device) {
-    require_usable_folder(training, find_model(configuration.model));
-    Session session(device, training.epochs == 0 ? for_scoring(configuration) : configuration,
-                    Session::Evaluation::planned);
-    return train(session, training);
-  });
-}
+ private:
+  ConfigurationOptions options_;
+  JsonTarget json_;
+};
 
+const RegisterCommand<Benchmark> kBenchmark;
+
+}  // namespace
 }  // namespace tally

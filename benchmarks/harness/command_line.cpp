@@ -9,6 +9,9 @@
 namespace tally {
 namespace {
 
+constexpr const char* kWords = "words";
+std::vector<std::string> given_arguments;
+
 void declare(CLI::App& parser, const Command& command) {
   // Unknown words are kept, to be answered with the nearest valid one.
   parser.allow_extras();
@@ -19,6 +22,16 @@ void declare(CLI::App& parser, const Command& command) {
             : parser.add_option(option.name, CLI::callback_t(), option.help)->option_text(option.value);
     declared->take_all();
   }
+  if (command.words) {
+    parser.add_option(kWords, CLI::callback_t(), command.words->help)
+        ->option_text(command.words->name)
+        ->expected(0, CLI::detail::expected_max_vector_size)
+        ->allow_extra_args()
+        ->take_all();
+  }
+  std::string examples = "Examples:";
+  for (const std::string& example : command.examples) examples += "\n  " + example;
+  parser.footer(command.examples.empty() ? "" : examples);
 }
 
 void refuse_extras(const CLI::App& parser, const Command& command, const std::vector<Command>& commands) {
@@ -40,9 +53,10 @@ void refuse_extras(const CLI::App& parser, const Command& command, const std::ve
 void take_options(const CLI::App& parser, const Command& command) {
   for (const CLI::Option* given :
        parser.get_options([](const CLI::Option* option) { return option->count() > 0; })) {
-    const auto option = std::ranges::find(command.options, given->get_name(), &Option::name);
-    require<UsageError>(option != command.options.end(), "{} has no option {}", command.name,
-                        given->get_name());
+    const auto named = std::ranges::find(command.options, given->get_name(), &Option::name);
+    require<UsageError>(named != command.options.end() || given->get_name() == kWords, "{} has no option {}",
+                        command.name, given->get_name());
+    const Option* option = named != command.options.end() ? &*named : &*command.words;
     for (const std::string& value : given->results()) {
       try {
         require<UsageError>(!value.empty(), "the value is empty");
@@ -60,6 +74,7 @@ int parse_and_run(const Command& program, const std::vector<Command>& commands,
   parser.set_version_flag("--version",
                           fmt::format("Tally {}{}{}", kVersion, kCommit.empty() ? "" : ", commit ", kCommit));
   parser.require_subcommand(0, 1);
+  parser.get_formatter()->enable_footer_formatting(false);
   declare(parser, program);
   for (const Command& command : commands)
     declare(*parser.add_subcommand(command.name, command.help), command);
@@ -88,8 +103,11 @@ int parse_and_run(const Command& program, const std::vector<Command>& commands,
 
 }  // namespace
 
+const std::vector<std::string>& own_arguments() { return given_arguments; }
+
 int run_command_line(const Command& program, const std::vector<Command>& commands,
                      std::vector<std::string> arguments) {
+  given_arguments = arguments;
   try {
     return parse_and_run(program, commands, std::move(arguments));
   } catch (const std::exception& error) {

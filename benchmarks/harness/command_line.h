@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,7 +22,19 @@ struct Command {
   std::vector<Option> options;
   /// Gives the exit status.
   std::function<int()> run;
+  /// What help shows last.
+  std::vector<std::string> examples;
+  /// Takes the words that are not options. Its name is what help calls them, such as "FILE...".
+  std::optional<Option> words;
 };
+
+inline std::vector<Option> operator+(std::vector<Option> options, const std::vector<Option>& more) {
+  options.insert(options.end(), more.begin(), more.end());
+  return options;
+}
+
+/// The arguments that `run_command_line` was given.
+const std::vector<std::string>& own_arguments();
 
 /// Runs the command that the arguments name, or `program` itself if they name none. Answers --help and
 /// --version. Prints any error, and gives the exit status: 2 for wrong usage, 1 for a failure.

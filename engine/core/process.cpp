@@ -1,54 +1,34 @@
 #include "engine/core/process.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <csignal>
 #include <cstdlib>
-#include <cstring>
 
+#include "engine/core/child.h"
 #include "engine/core/error.h"
 #include "engine/core/files.h"
+#include "engine/core/interrupts.h"
 
 namespace tally {
 
 namespace fs = std::filesystem;
 
-pid_t start_program(std::vector<std::string> command, int input) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (input != STDIN_FILENO) posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  pid_t program = 0;
-  const int error = posix_spawnp(&program, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  require(error == 0, "cannot run {}: {}", command[0], std::strerror(error));
-  return program;
-}
-
-std::string wait_for_program(pid_t program) {
-  int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(program, &status, 0)) != program) {
-    return fmt::format("was lost track of: {}", std::strerror(errno));
-  }
-  if (WIFSIGNALED(status)) return fmt::format("was ended: {}", strsignal(WTERMSIG(status)));
-  return WEXITSTATUS(status) == 0 ? "" : fmt::format("failed with exit status {}", WEXITSTATUS(status));
-}
-
 void run_program(const std::vector<std::string>& command) {
-  const pid_t program = start_program(command, STDIN_FILENO);
-  const auto on_interrupt = std::signal(SIGINT, SIG_IGN);
-  const std::string failure = wait_for_program(program);
-  std::signal(SIGINT, on_interrupt);
-  require(failure.empty(), "{} {}", command[0], failure);
+  constexpr double kPatience = 0.1;
+  const Interrupts interrupts;
+  Child program(command, {.own_group = true});
+  while (!program.wait_for(kPatience)) {
+    if (interrupts.arrived()) program.send_signal(SIGTERM);
+  }
+  require(program.wait().status == 0, "{} {}", command[0], program.wait().failure);
 }
+
+std::string output_of(const std::vector<std::string>& command) {
+  Child program(command, {.output = ChildOptions::Output::to_parent});
+  std::string output = program.read_rest();
+  require(program.wait().status == 0, "{} {}", command[0], program.wait().failure);
+  return output;
+}
+
+fs::path own_program() { return fs::read_symlink("/proc/self/exe"); }
 
 fs::path shared_directory(const std::string& name) {
   const fs::path directory = library_directory().parent_path() / "share/tally" / name;

@@ -1,51 +1,21 @@
 // bench_train and bench_kernels, run as a user runs them.
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <format>
 #include <nlohmann/json.hpp>
 
-#include "tests/support/support.h"
+#include "tests/support/programs.h"
 
 namespace tally {
 namespace {
 
 using nlohmann::json;
+using test::Outcome;
+using test::run;
+using test::Words;
 using testing::HasSubstr;
-using Words = std::vector<std::string>;
-
-struct Outcome {
-  int status;
-  std::string out, err;
-
-  json result() const { return json::parse(out); }
-};
-
-Outcome run(const std::string& program, Words words) {
-  const test::ScratchFolder folder;
-  words.insert(words.begin(), test::programs_folder() / program);
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, (folder / "out").c_str(), O_WRONLY | O_CREAT,
-                                   S_IRWXU);
-  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, (folder / "err").c_str(), O_WRONLY | O_CREAT,
-                                   S_IRWXU);
-  pid_t child = 0;
-  int status = -1;
-  if (posix_spawn(&child, arguments[0], &files, nullptr, arguments.data(), environ) == 0)
-    waitpid(child, &status, 0);
-  posix_spawn_file_actions_destroy(&files);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, test::read_file(folder / "out"),
-          test::read_file(folder / "err")};
-}
+using test::operator+;
 
 Outcome run_small(const Words& more, const std::string& program = "bench_train") {
   Words words{"--model",      "seq2seq",
@@ -180,11 +150,6 @@ Words small_corpus(const test::ScratchFolder& folder) {
   folder.write("corpus/train.tsv", pairs);
   for (const char* name : {"corpus/valid.tsv", "corpus/test.tsv"}) folder.write(name, sentence + "\tb1\n");
   return {"train", "--epochs", "1", "--data", folder / "corpus", "--deterministic"};
-}
-
-Words operator+(Words words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
-  return words;
 }
 
 TEST(BenchTrain, JsonReplacesNeitherTheCorpusNorTheTrainedWeights) {

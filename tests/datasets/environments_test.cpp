@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 
 #include "datasets/environments/pong.h"
 #include "datasets/environments/rollout.h"
-#include "engine/core/process.h"
+#include "engine/core/child.h"
 #include "tests/support/mock_emulator.h"
 
 namespace tally::test {
@@ -145,17 +146,15 @@ TEST(Emulator, EndsWhenItsParentIsKilled) {
   const MockEmulator mock;
   // The orphans then come to this process, which can wait for them.
   ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
-  const pid_t parent =
-      start_program({programs_folder() / "bench_train", "--model", "a3c", "--device", "cpu", "--threads", "2",
-                     "--batch-size", "1", "--steps", "100000", "--set", "env=ale:steady,workers=2,rollout=1"},
-                    STDIN_FILENO);
+  Child parent({programs_folder() / "bench_train", "--model", "a3c", "--device", "cpu", "--threads", "2",
+                "--batch-size", "1", "--steps", "100000", "--set", "env=ale:steady,workers=2,rollout=1"});
   // The first only tells the number of actions.
   for (int waits = 0; mock.processes().size() < 3 && waits < 6000; ++waits) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  kill(parent, SIGKILL);
-  wait_for_program(parent);
-  for (const int child : mock.processes()) wait_for_program(child);
+  parent.send_signal(SIGKILL);
+  parent.wait();
+  for (const int child : mock.processes()) waitpid(child, nullptr, 0);
   prctl(PR_SET_CHILD_SUBREAPER, 0);
   EXPECT_EQ(mock.processes().size(), 3);
   EXPECT_EQ(mock.left(), 0);
