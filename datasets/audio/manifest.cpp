@@ -7,14 +7,15 @@
 #include <nlohmann/json.hpp>
 
 #include "datasets/audio/transcript.h"
+#include "datasets/image/listing.h"
 #include "datasets/text/line_reader.h"
+#include "datasets/text/table.h"
 #include "engine/core/error.h"
 
 namespace tally {
 namespace {
 
 namespace fs = std::filesystem;
-using Cells = std::vector<std::string>;
 using Names = std::span<const std::string_view>;
 
 // As columns or keys, the likeliest first.
@@ -23,12 +24,6 @@ constexpr auto kAudioNames =
                                      "file_name", "filename", "file", "wav", "key"});
 constexpr auto kTextNames =
     std::to_array<std::string_view>({"text", "transcript", "transcription", "sentence"});
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 /// The first of the names that is among the labels, whatever their case and punctuation.
 std::optional<size_t> find_name(const Cells& labels, Names names) {
@@ -43,52 +38,50 @@ bool has_extension(const std::string& path, std::initializer_list<std::string_vi
   return std::ranges::count(extensions, normalize_transcript(fs::path(path).extension().string())) > 0;
 }
 
-/// The cells of a row, or nothing while a quote is still open.
-std::optional<Cells> split_row(std::string_view row, char delimiter) {
-  // Files with tabs or bars often hold lone quotes, and hardly ever a quoted delimiter.
-  const bool can_be_quoted = delimiter == ',' || delimiter == ';';
-  Cells cells(1);
-  bool quoted = false;
-  for (size_t at = 0; at < row.size(); ++at) {
-    if (row[at] == '"' && quoted && row.substr(at + 1).starts_with('"')) {
-      cells.back() += row[at++];
-    } else if (row[at] == '"' && (quoted || trimmed(cells.back()).empty())) {
-      quoted = !quoted;
-    } else if (row[at] == delimiter && (!quoted || !can_be_quoted)) {
-      quoted = false;
-      cells.emplace_back();
-    } else {
-      cells.back() += row[at];
-    }
+bool starts_with_audio(const Cells& cells) { return cells.size() > 1 && is_audio_name(cells[0]); }
+
+Cells string_keys(const nlohmann::json& object) {
+  Cells keys;
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_string()) keys.push_back(key);
   }
-  if (quoted && can_be_quoted) return std::nullopt;
-  for (std::string& cell : cells) cell = std::string(trimmed(cell));
-  return cells;
+  return keys;
 }
 
-/// The cells of one line, at whose end a quote may still be open.
-Cells split_line(std::string_view line, char delimiter) {
-  std::optional<Cells> cells = split_row(line, delimiter);
-  if (!cells) cells = split_row(std::string(line) + '"', delimiter);
-  return cells.value_or(Cells(1));
-}
-
-bool starts_with_audio(const Cells& cells) {
-  return cells.size() > 1 && has_extension(cells[0], {"wav", "flac", "ogg", "opus", "mp3", "m4a", "aif",
-                                                      "aiff", "au", "caf", "sph", "w64"});
+void try_row(const OnBadRow& on_bad_row, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    if (!on_bad_row) throw;
+    on_bad_row(error.what());
+  }
 }
 
 class Manifest {
  public:
   explicit Manifest(const fs::path& file) : lines_(file) {}
 
-  Clips read() && {
+  bool starts_as_one() && {
+    constexpr int kMostTitleLines = 20;
+    for (int count = 0; count < kMostTitleLines; ++count) {
+      const auto line = lines_.next();
+      if (!line) break;
+      if (!trimmed(*line).starts_with('{')) {
+        if (find_columns(*line)) return true;
+      } else if (find_name(string_keys(nlohmann::json::parse(*line, nullptr, false)), kAudioNames)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  Clips read(const OnBadRow& on_bad_row) && {
     while (const auto line = lines_.next()) {
       if (trimmed(*line).empty()) continue;
       if (!columns_ && (!clips_.empty() || trimmed(*line).starts_with('{'))) {
-        add_object(*line);
+        try_row(on_bad_row, [&] { add_object(*line); });
       } else if (columns_ || find_columns(*line)) {
-        add_row(std::string(*line));
+        try_row(on_bad_row, [&] { add_row(std::string(*line)); });
       }
     }
     require(
@@ -128,10 +121,7 @@ class Manifest {
             lines_.place());
     require(!object.contains("offset") || object["offset"] == 0 || object["offset"].is_null(),
             "{}: a clip must be a whole file, so it cannot have an offset", lines_.place());
-    Cells keys;
-    for (const auto& [key, value] : object.items()) {
-      if (value.is_string()) keys.push_back(key);
-    }
+    const Cells keys = string_keys(object);
     const auto field = [&](Names names) {
       const auto found = find_name(keys, names);
       require(found.has_value(), "{}: there is no string under any of {}", lines_.place(),
@@ -143,7 +133,7 @@ class Manifest {
 
   /// Whether the line is a header, or else a first row of path and text. What comes before that is a title.
   bool find_columns(std::string_view line) {
-    for (const char delimiter : {'\t', ';', ',', '|'}) {
+    for (const char delimiter : kDelimiters) {
       const Cells cells = split_line(line, delimiter);
       const auto audio = find_name(cells, kAudioNames);
       const auto text = find_name(cells, kTextNames);
@@ -167,9 +157,8 @@ class Manifest {
               "{}: a quote is not closed", place);
       cells = split_row((row += ' ').append(*more), columns_->delimiter);
     }
-    const auto is_empty = [](const std::string& cell) { return cell.empty(); };
     // A header comes again where files were joined.
-    if (*cells == columns_->header || std::ranges::all_of(*cells, is_empty)) return;
+    if (*cells == columns_->header || is_blank(*cells)) return;
     while (cells->size() > columns_->count && cells->back().empty()) cells->pop_back();
     require(cells->size() > std::max(columns_->audio, columns_->text) && cells->size() <= columns_->count,
             "{}: {} cells, not {}. Quote a text that holds the delimiter, and name any further columns in a "
@@ -185,7 +174,35 @@ class Manifest {
 
 }  // namespace
 
-Clips read_manifest(const fs::path& file) { return Manifest(file).read(); }
+bool is_audio_name(const std::string& path) {
+  return has_extension(
+      path, {"wav", "flac", "ogg", "opus", "mp3", "m4a", "aif", "aiff", "au", "caf", "sph", "w64"});
+}
+
+bool is_manifest(const fs::path& file) { return Manifest(file).starts_as_one(); }
+
+Clips read_manifest(const fs::path& file, const OnBadRow& on_bad_row) {
+  return Manifest(file).read(on_bad_row);
+}
+
+Clips read_chapter(const fs::path& transcript, const OnBadRow& on_bad_row) {
+  Clips clips;
+  LineReader lines(transcript);
+  while (const auto given = lines.next()) {
+    const std::string_view line = trimmed(*given);
+    if (line.empty()) continue;
+    try_row(on_bad_row, [&] {
+      const std::string name(line.substr(0, line.find_first_of(" \t")));
+      fs::path audio = transcript.parent_path() / (name + ".flac");
+      std::error_code unreadable;
+      if (!fs::exists(audio, unreadable)) audio.replace_extension(".wav");
+      require(fs::exists(audio, unreadable), "{}: there is no {}.flac or .wav beside it", lines.place(),
+              name);
+      clips.push_back({audio, normalize_transcript(line.substr(name.size()))});
+    });
+  }
+  return clips;
+}
 
 Clips read_librispeech(const fs::path& folder) {
   std::vector<fs::path> transcripts;
@@ -201,18 +218,8 @@ Clips read_librispeech(const fs::path& folder) {
   std::ranges::sort(transcripts);
 
   Clips clips;
-  for (const fs::path& transcript : transcripts) {
-    LineReader lines(transcript);
-    while (const auto given = lines.next()) {
-      const std::string_view line = trimmed(*given);
-      if (line.empty()) continue;
-      const std::string name(line.substr(0, line.find_first_of(" \t")));
-      fs::path audio = transcript.parent_path() / (name + ".flac");
-      if (!fs::exists(audio, failure)) audio.replace_extension(".wav");
-      require(fs::exists(audio, failure), "{}: there is no {}.flac or .wav beside it", lines.place(), name);
-      clips.push_back({audio, normalize_transcript(line.substr(name.size()))});
-    }
-  }
+  for (const fs::path& transcript : transcripts)
+    std::ranges::move(read_chapter(transcript), std::back_inserter(clips));
   require(!clips.empty(),
           "{} has no clips: neither a manifest named train, nor LibriSpeech's NAME.trans.txt files",
           folder.string());
