@@ -9,7 +9,7 @@ if(TARGET tally_harness)
   target_link_libraries(tally_tests PRIVATE tally_harness)
 endif()
 if(TARGET bench_train)
-  add_dependencies(tally_tests bench_train)
+  add_dependencies(tally_tests bench_train bench_kernels)
 endif()
 # Test bodies gain nothing from optimisation, and compile twice as fast without it.
 target_compile_options(tally_tests PRIVATE -O0)

@@ -1,137 +1,53 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "benchmarks/harness/nodes.h"
+#include "benchmarks/bench_kernels/google_benchmark.h"
+#include "benchmarks/bench_kernels/shapes.h"
 #include "benchmarks/harness/options.h"
-#include "benchmarks/harness/text.h"
 #include "engine/runtime/backends.h"
-#include "engine/runtime/trial.h"
 #include "kernels/reference/cases.h"
 
 namespace tally {
 namespace {
 
-/// Registers kernels with Google Benchmark and runs them. Only one node's memory is held at a time.
-class KernelBenchmarks {
- public:
-  KernelBenchmarks(Device& device, Precision precision) : device_(device), precision_(precision) {}
-
-  void add(const CountedNode& counted) {
-    constexpr size_t kShapeWidth = 100;
-    const Node& node = *counted.node;
-    const KernelContext context{device_, precision_};
-    const std::string shape = abbreviate(node.signature().substr(node.op->name.size()), kShapeWidth);
-    for (const Variant* variant : variants_for(node, context)) {
-      const int configurations = variant->configuration_count(node, context);
-      for (int configuration = 0; configuration < configurations; ++configuration) {
-        // The node's number keeps apart signatures that are abbreviated alike.
-        const std::string name =
-            fmt::format("{}/{}:{}/#{}{}", node.op->name, variant->name, configuration, nodes_, shape);
-        benchmark::RegisterBenchmark(name,
-                                     [=, this](benchmark::State& state) {
-                                       try {
-                                         time(state, counted, *variant, configuration);
-                                       } catch (const Error& error) {
-                                         state.SkipWithError(error.what());
-                                         failed_ = true;
-                                       }
-                                     })
-            ->UseRealTime()
-            ->Unit(benchmark::kMicrosecond);
-      }
-    }
-    ++nodes_;
-  }
-
-  bool failed() const { return failed_; }
-
- private:
-  /// Enough launches in a row that starting the replay and waiting for it do not count.
-  int repeats_for(const Launch& launch) {
-    constexpr double kReplaySeconds = 2e-3;
-    constexpr double kMostRepeats = 1000;
-    return static_cast<int>(std::clamp(kReplaySeconds / trial_->time(launch, 0), 1.0, kMostRepeats));
-  }
-
-  /// Google Benchmark calls a benchmark several times, to find its number of iterations.
-  void prepare(const Node& node, const Variant& variant, int configuration) {
-    if (prepared_ == std::tuple(&node, &variant, configuration)) return;
-    const KernelContext context{device_, precision_, configuration};
-    const bool same_node = std::get<const Node*>(prepared_) == &node;
-    prepared_ = {};
-    replay_.reset();
-    if (!same_node) {
-      trial_.reset();
-      trial_ = std::make_unique<Trial>(node, context);
-    }
-    const Launch launch = variant.prepare(node, context);
-    repeats_ = repeats_for(launch);
-    replay_ = trial_->capture(launch, repeats_);
-    replay();
-    prepared_ = {&node, &variant, configuration};
-  }
-
-  void replay() {
-    replay_->enqueue();
-    device_.synchronize();
-  }
-
-  void time(benchmark::State& state, const CountedNode& counted, const Variant& variant, int configuration) {
-    prepare(*counted.node, variant, configuration);
-    while (state.KeepRunningBatch(repeats_)) replay();
-    state.counters["FLOP/s"] = {counted.node->flops(), benchmark::Counter::kIsIterationInvariantRate};
-    state.counters["bytes/s"] = {counted.node->bytes(), benchmark::Counter::kIsIterationInvariantRate};
-    if (counted.launches > 0) state.counters["calls"] = counted.launches;
-  }
-
-  Device& device_;
-  Precision precision_;
-  int nodes_ = 0;
-  bool failed_ = false;
-  std::tuple<const Node*, const Variant*, int> prepared_;
-  std::unique_ptr<Trial> trial_;
-  std::unique_ptr<Replay> replay_;
-  int repeats_ = 1;
+/// What to time besides `--model`. With none of them, it is every model.
+struct Sources {
+  bool cases = false;
+  std::vector<ListedShape> shapes;
 };
 
-void initialize_google_benchmark(std::vector<std::string>& flags) {
-  std::vector<char*> pointers;
-  pointers.reserve(flags.size());
-  for (std::string& flag : flags) pointers.push_back(flag.data());
-  int count = static_cast<int>(pointers.size());
-  benchmark::Initialize(&count, pointers.data());
-  if (count > 1) fail<UsageError>("Google Benchmark has no option '{}'", pointers[1]);
-}
-
-int run_benchmarks(const ConfigurationOptions& options, bool use_cases) {
+int time_kernels(const ConfigurationOptions& options, const Sources& sources,
+                 const std::vector<std::string>& google_flags) {
   Configuration configuration = options.configuration();
   const std::unique_ptr<Device> device = open_device(configuration.device, configuration.threads);
   const Precision precision = options.precisions(*device).front();
   benchmark::AddCustomContext("device", device->info().fingerprint());
   benchmark::AddCustomContext("precision", std::string(format_as(precision)));
 
-  Graph cases({precision});
+  std::deque<Graph> graphs;
   std::deque<Session> sessions;
   KernelBenchmarks benchmarks(*device, precision);
+  const auto new_graph = [&]() -> Graph& { return graphs.emplace_back(GraphOptions{precision}); };
   const auto add_model = [&](const Model& model) {
     configuration.model = model.name;
     for (const CountedNode& node : distinct_nodes(sessions.emplace_back(*device, configuration)))
       benchmarks.add(node);
   };
-  if (use_cases) {
-    for (const Node* node : reference::record_op_cases(cases, device->info().traits))
+  const int64_t memory_limit =
+      configuration.memory_limit.value_or(device->memory_status().free_bytes / 10 * 9);
+  for (const ListedShape& shape : sources.shapes) add_shape(benchmarks, shape, new_graph(), memory_limit);
+  if (sources.cases) {
+    for (const Node* node : reference::record_op_cases(new_graph(), device->info().traits))
       benchmarks.add({node, 0});
   }
   if (!configuration.model.empty()) {
     add_model(find_model(configuration.model));
-  } else if (!use_cases) {
+  } else if (graphs.empty()) {
     std::ranges::for_each(all_models(), add_model);
   }
 
-  require<UsageError>(benchmark::RunSpecifiedBenchmarks() > 0, "no kernel matches --benchmark_filter");
-  benchmark::Shutdown();
+  run_registered_benchmarks(google_flags);
   require(!benchmarks.failed(), "some kernels failed");
   return 0;
 }
@@ -145,17 +61,26 @@ int bench_kernels(std::span<char*> given) {
   }
 
   ConfigurationOptions options;
-  bool use_cases = false;
-  Command program{
+  Sources sources;
+  const std::vector<Option> own{
+      {"--cases", "", "Times the small cases that `bench_train check` uses",
+       [&](const std::string&) { sources.cases = true; }},
+      {"--shapes", "FILE.csv",
+       "Times a list of GEMM, convolution or recurrent shapes, with DeepBench's columns",
+       [&](const std::string& file) {
+         std::ranges::move(read_shape_list(file), std::back_inserter(sources.shapes));
+       }}};
+  const Command program{
       "bench_kernels",
       "Times every kernel variant at the shapes that the models use. Google Benchmark's options apply "
       "too, such as --benchmark_filter=REGEX and --benchmark_format=json.",
-      options.for_planning_and({}), [&] {
+      options.for_planning_and({}) + own,
+      [&] {
         initialize_google_benchmark(google_flags);
-        return run_benchmarks(options, use_cases);
-      }};
-  program.options.push_back({"--cases", "", "Times the small cases that `bench_train check` uses",
-                             [&](const std::string&) { use_cases = true; }});
+        return time_kernels(options, sources, google_flags);
+      },
+      {"bench_kernels --model resnet50 --benchmark_filter=^convolution/",
+       "bench_kernels --shapes gemm.csv --benchmark_filter=/forward/"}};
   return run_command_line(program, {}, std::move(arguments));
 }
 
