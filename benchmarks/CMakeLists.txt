@@ -15,7 +15,7 @@ target_link_libraries(tally_harness PUBLIC tally PRIVATE CLI11::CLI11 nlohmann_j
 
 add_executable(bench_train)
 tally_add_sources(bench_train bench_train)
-target_link_libraries(bench_train PRIVATE tally_harness)
+target_link_libraries(bench_train PRIVATE tally_harness nlohmann_json::nlohmann_json)
 add_subdirectory(report)
 
 add_executable(bench_kernels)

@@ -1,54 +1,89 @@
-"""Times torchvision's ImageNet training loaders on one thread, as bench_kernels' image_loader times ours."""
+"""Times PyTorch's DataLoader for `bench_train data bench`.
+
+Standard input names the images, each ended by a NUL. It prints the faster form and its images a second.
+"""
 
 import argparse
-import itertools
+import os
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
-from torchvision import transforms
-from torchvision.datasets import ImageFolder
+from torch.utils.data import DataLoader, Dataset, RandomSampler
+from torchvision.datasets.folder import pil_loader
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
-BATCH_SIZE = 16
-SIDE = 224
-SECONDS = 2.0
+from modes import MODES
+
+WARM_UP_SHARE = 0.25
 
 
-def with_pillow(folder: str) -> ImageFolder:
-    """The loader of PyTorch's ImageNet example, less its normalisation."""
-    steps = [transforms.RandomResizedCrop(SIDE), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
-    return ImageFolder(folder, transforms.Compose(steps))
+class Images(Dataset[tuple[torch.Tensor, int]]):
+    def __init__(self, files: list[str], steps: list[Callable[[Any], Any]]) -> None:
+        self._files = files
+        self._load = v2.Compose(steps)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        return self._load(self._files[index]), 0
 
 
-def with_tensors(folder: str) -> ImageFolder:
-    """The form that torchvision recommends for speed, which keeps bytes throughout."""
-    steps = [v2.RandomResizedCrop(SIDE, antialias=True), v2.RandomHorizontalFlip()]
-    return ImageFolder(folder, v2.Compose(steps), loader=lambda path: decode_image(path, ImageReadMode.RGB))
+def augmentation(kind: str, side: int) -> list[Callable[[Any], Any]]:
+    if kind == "crop":
+        return [v2.RandomResizedCrop(side), v2.RandomHorizontalFlip()]
+    square = [v2.Resize(side), v2.CenterCrop(side)]
+    return square if kind == "none" else [*square, v2.RandomCrop(side, side // 8), v2.RandomHorizontalFlip()]
 
 
-def images_per_second(make: Callable[[str], ImageFolder], folder: str) -> float:
-    loader = DataLoader(make(folder), BATCH_SIZE, shuffle=True, drop_last=True)
-    if len(loader) == 0:
-        raise SystemExit(f"{folder} has fewer than {BATCH_SIZE} images")
-    batches: Iterator[object] = itertools.chain.from_iterable(itertools.repeat(loader))
-    next(batches)
-    start, images = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < SECONDS:
-        next(batches)
-        images += BATCH_SIZE
-    return images / elapsed
+def decode(file: str) -> torch.Tensor:
+    pixels: torch.Tensor = decode_image(file, ImageReadMode.RGB)
+    return pixels
+
+
+def images_per_second(images: Images, batch_size: int, workers: int, seconds: float) -> float:
+    """Times whole rounds of one batch from each worker, in one endless epoch, so that no worker restarts."""
+    sampler = RandomSampler(images, num_samples=1 << 60)
+    batches = iter(DataLoader(images, batch_size, sampler=sampler, num_workers=workers))
+
+    def rate_over(least_seconds: float) -> float:
+        start, count = time.perf_counter(), 0
+        while count == 0 or time.perf_counter() - start < least_seconds:
+            count += sum(len(next(batches)[0]) for _ in range(workers))
+        return count / (time.perf_counter() - start)
+
+    rate_over(0)
+    rate_over(seconds * WARM_UP_SHARE)
+    return rate_over(seconds)
 
 
 def main() -> None:
+    allocator = MODES["eager"].environment(on_gpu=False)
+    if not allocator.items() <= os.environ.items():
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **allocator})
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help=f"class folders with at least {BATCH_SIZE} images")
-    folder = parser.parse_args().folder
+    for name in ("--side", "--batch-size", "--workers"):
+        parser.add_argument(name, type=int, required=True)
+    parser.add_argument("--augment", choices=("crop", "shift", "none"), required=True)
+    parser.add_argument("--seconds", type=float, required=True)
+    given = parser.parse_args()
+    files = [os.fsdecode(name) for name in sys.stdin.buffer.read().split(b"\0")[:-1]]
     torch.set_num_threads(1)
-    for make in (with_pillow, with_tensors):
-        print(f"{make.__name__}: {images_per_second(make, folder):.0f} images/s")
+
+    # Both give bytes, as Tally's loader does.
+    steps = augmentation(given.augment, given.side)
+    forms = {"pillow": [pil_loader, *steps, v2.PILToTensor()], "tensors": [decode, *steps]}
+    rates = {
+        name: images_per_second(Images(files, form), given.batch_size, given.workers, given.seconds)
+        for name, form in forms.items()
+    }
+    fastest = max(rates, key=rates.__getitem__)
+    print(fastest, rates[fastest])
 
 
 if __name__ == "__main__":
