@@ -7,11 +7,23 @@ install(DIRECTORY ${baselines} DESTINATION share/tally PATTERN __pycache__ EXCLU
 install(PROGRAMS scripts/gpu_check DESTINATION scripts)
 install(FILES LICENSE DESTINATION .)
 
-set(targets tally bench_train bench_kernels)
+set(targets bench_train bench_kernels)
 if(TALLY_TESTS)
   list(APPEND targets tally_tests)
 endif()
+install(TARGETS tally EXPORT tally RUNTIME_DEPENDENCY_SET libraries LIBRARY DESTINATION lib)
 install(TARGETS ${targets} RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+
+# find_package(tally), in both trees.
+set(package lib/cmake/tally)
+configure_file(cmake/tallyConfig.cmake.in ${package}/tallyConfig.cmake @ONLY)
+configure_file(cmake/tally_sources.cmake ${package}/ COPYONLY)
+export(EXPORT tally NAMESPACE tally:: FILE ${package}/tallyTargets.cmake)
+install(EXPORT tally NAMESPACE tally:: FILE tallyTargets.cmake DESTINATION ${package})
+install(FILES ${PROJECT_BINARY_DIR}/${package}/tallyConfig.cmake cmake/tally_sources.cmake DESTINATION ${package})
+install(DIRECTORY engine kernels datasets models DESTINATION include/tally
+        FILES_MATCHING PATTERN *.h PATTERN *.cuh PATTERN *.inc PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY examples DESTINATION share/tally)
 
 if(POLICY CMP0207)
   install(CODE "cmake_policy(SET CMP0207 NEW)")

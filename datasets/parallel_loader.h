@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/core/error.h"
+#include "engine/core/timeline.h"
 
 namespace tally {
 
@@ -67,6 +68,7 @@ class ParallelLoader {
       std::packaged_task<Item()> task = std::move(waiting_.front());
       waiting_.pop();
       lock.unlock();
+      const Activity activity("loader", "load");
       task();
     }
   }

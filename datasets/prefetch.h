@@ -7,6 +7,8 @@
 #include <mutex>
 #include <thread>
 
+#include "engine/core/timeline.h"
+
 namespace tally {
 
 /// Calls `produce` over and over on a thread of its own, staying up to `depth` items ahead of `next`.
@@ -34,10 +36,15 @@ class Prefetch {
  private:
   bool wants_refill() const { return ready_.size() <= depth_ / 2; }
 
+  Item load() {
+    const Activity activity("loader", "load");
+    return produce_();
+  }
+
   void work(const std::stop_token& stop) {
     try {
       while (!stop.stop_requested()) {
-        Item item = produce_();
+        Item item = load();
         std::unique_lock lock(mutex_);
         ready_.push_back(std::move(item));
         changed_.notify_all();

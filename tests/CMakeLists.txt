@@ -16,6 +16,20 @@ target_compile_options(tally_tests PRIVATE -O0)
 gtest_discover_tests(tally_tests DISCOVERY_MODE PRE_TEST
                      PROPERTIES ENVIRONMENT TALLY_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
+tally_add_plugin(tally_example_kernel ../examples/plugin/squared_norm.cpp)
+tally_add_plugin(tally_test_kernels plugin/kernels.cpp)
+add_dependencies(tally_tests tally_example_kernel tally_test_kernels bench_kernels)
+install(TARGETS tally_example_kernel tally_test_kernels LIBRARY DESTINATION lib)
+add_test(NAME Ranks.TrainTogetherOnTwoHostsOverTcp
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/two_hosts 1gbit train --model resnet9 --device cpu --deterministic
+                 --set width=4,image_size=16,images=64 --batch-size 4 --epochs 2)
+set_tests_properties(Ranks.TrainTogetherOnTwoHostsOverTcp PROPERTIES SKIP_RETURN_CODE 77
+                     PASS_REGULAR_EXPRESSION "Best epoch.*2 nodes x 1" ENVIRONMENT TALLY_PROGRAM=$<TARGET_FILE:bench_train>)
+add_test(NAME Package.BuildsTheExamplesOutsideTheTree
+         COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DCXX=${CMAKE_CXX_COMPILER} -DNINJA=${CMAKE_MAKE_PROGRAM}
+                 -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/plugin/build_outside.cmake)
+
+set_property(SOURCE benchmarks/ranks_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS TALLY_MPIRUN="${TALLY_MPIRUN}")
 target_compile_definitions(tally_tests PRIVATE TALLY_HAS_CUDA=$<TARGET_EXISTS:tally_cuda>)
 target_link_libraries(tally_tests PRIVATE $<TARGET_NAME_IF_EXISTS:tally_cuda>)
 if(TARGET tally_cuda)

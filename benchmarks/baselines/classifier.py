@@ -1,4 +1,4 @@
-"""An image classifier: one of torchvision's own networks, on the job's weights."""
+"""An image classifier: a module, where possible torchvision's own, on the job's weights."""
 
 from abc import abstractmethod
 
@@ -9,6 +9,9 @@ from torch.nn.functional import cross_entropy
 from modes import Compilation
 from training import Baseline, Tensors
 
+CIFAR_MEAN = (0.4914, 0.4822, 0.4465)
+CIFAR_DEVIATION = (0.2470, 0.2435, 0.2616)
+
 
 def adopt(network: nn.Module, weights: Tensors) -> None:
     """Layers take their sizes from their weights, so one network serves every width."""
@@ -18,6 +21,28 @@ def adopt(network: nn.Module, weights: Tensors) -> None:
         delattr(layer, attribute)
         # A fixed momentum has no use for the count, and adding to it is a launch a layer.
         setattr(layer, attribute, None if attribute == "num_batches_tracked" else weights[name])
+
+
+def make_optimizer(weights: list[Tensor], settings: dict[str, str]) -> torch.optim.Optimizer:
+    kind, momentum, decay = (
+        settings["optimizer"],
+        float(settings["momentum"]),
+        float(settings["weight_decay"]),
+    )
+    on_gpu = weights[0].is_cuda
+    if kind == "adam":
+        return torch.optim.Adam(
+            weights, betas=(momentum, 0.999), weight_decay=decay, fused=True, capturable=on_gpu
+        )
+    if kind == "rmsprop":
+        return torch.optim.RMSprop(weights, weight_decay=decay, foreach=True, capturable=on_gpu)
+    return torch.optim.SGD(
+        weights,
+        momentum=0 if kind == "sgd" else momentum,
+        weight_decay=decay,
+        nesterov=kind == "nesterov",
+        fused=True,
+    )
 
 
 class Classifier(Baseline):
@@ -41,24 +66,21 @@ class Classifier(Baseline):
         self._loss = torch.compile(
             self._forward, fullgraph=True, dynamic=False, disable=compilation == "none"
         )
-        self.optimizers = [
-            torch.optim.SGD(
-                [weight for weight in weights.values() if weight.requires_grad],
-                momentum=float(settings["momentum"]),
-                weight_decay=float(settings["weight_decay"]),
-                fused=True,
-            )
-        ]
+        self._smoothing = float(settings["label_smoothing"])
+        self.optimizers = [make_optimizer([one for one in weights.values() if one.requires_grad], settings)]
 
     def prepare(self, tensors: Tensors) -> Tensors:
         return {**tensors, "labels": tensors["labels"].long()}
 
-    def _forward(self, images: Tensor, labels: Tensor) -> Tensor:
+    def _forward(self, images: Tensor, labels: Tensor, *draws: Tensor) -> Tensor:
         # The bytes are channels-last as they come.
         x = torch.addcmul(self._shift, images.permute(0, 3, 1, 2).to(self._scale.dtype), self._scale)
         x = x.contiguous(memory_format=torch.channels_last)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self._narrow, cache_enabled=False):
-            return cross_entropy(self._network(x), labels)
+            return cross_entropy(self._network(x, *draws), labels, label_smoothing=self._smoothing)
 
     def loss(self, batch: Tensors) -> Tensor:
-        return self._loss(batch["images"], batch["labels"])
+        sites = sum(name.startswith("draws.") for name in batch)
+        return self._loss(
+            batch["images"], batch["labels"], *(batch[f"draws.{site}"] for site in range(sites))
+        )

@@ -9,7 +9,7 @@ from typing import Any, Self
 @dataclass(frozen=True)
 class Job:
     folder: Path
-    task: str  # "benchmark" or "judge"
+    task: str  # "benchmark", "judge" or "train"
     model: str
     settings: dict[str, str]
     trained: list[str]  # The weights that get gradients; the others are frozen, or statistics.
@@ -23,6 +23,13 @@ class Job:
     seconds: float = 0
     # For the judge: how many of the batches the gradients are summed over.
     gradient_batches: int = 0
+    # For DistributedDataParallel. Each rank has a folder of its own, and they meet at the first one's host.
+    rank: int = 0
+    ranks: int = 1
+    host: str = ""
+    port: int = 0
+    bucket_bytes: int = 0
+    narrow_wire: bool = False
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -31,6 +38,10 @@ class Job:
     @property
     def on_gpu(self) -> bool:
         return self.device.startswith("cuda")
+
+    @property
+    def can_capture(self) -> bool:
+        return self.on_gpu and self.ranks == 1
 
     def answer_file(self, name: str) -> Path:
         return self.folder / f"{name}.json"

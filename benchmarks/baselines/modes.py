@@ -50,8 +50,8 @@ UNROLLED_MODELS = {"seq2seq"}
 WAITING_MODELS = {"faster_rcnn"}
 
 
-def chosen_modes(model: str, on_gpu: bool) -> list[str]:
-    capturable = on_gpu and model not in WAITING_MODELS
+def chosen_modes(model: str, can_capture: bool) -> list[str]:
+    capturable = can_capture and model not in WAITING_MODELS
     valid = [
         name
         for name, mode in MODES.items()

@@ -17,18 +17,22 @@ HERE = Path(__file__).resolve().parent
 LOG_CHARACTERS = 4000
 
 
-def run_mode(job: Job, name: str) -> dict[str, Any]:
-    """A process of its own keeps a mode's memory and its crashes from the others."""
+def environment_for(job: Job, name: str) -> dict[str, str]:
     environment = os.environ | MODES[name].environment(job.on_gpu)
     # The system's compiler may be too old to vectorise the generated code well.
     compiler = HERE.parent.parent / ".deps/build/bin/g++"
     if compiler.exists():
         environment["CXX"] = str(compiler.resolve())
+    return environment
+
+
+def run_mode(job: Job, name: str) -> dict[str, Any]:
+    """A process of its own keeps a mode's memory and its crashes from the others."""
     command = [sys.executable, str(HERE / "worker.py"), str(job.folder), name]
     # A file, since a pipe would stay open as long as any compiler that the worker left behind.
     log = job.folder / f"{name}.log"
     with log.open("wb") as output:
-        status = subprocess.call(command, env=environment, stdout=output, stderr=output)
+        status = subprocess.call(command, env=environment_for(job, name), stdout=output, stderr=output)
 
     result: dict[str, Any]
     if status == 0:
@@ -47,16 +51,27 @@ def run_mode(job: Job, name: str) -> dict[str, Any]:
 
 
 def benchmark(job: Job) -> dict[str, Any]:
-    names = chosen_modes(job.model, job.on_gpu)
+    names = chosen_modes(job.model, job.can_capture)
     time_limit()
     print(f"Timing PyTorch in these modes (compiling can take minutes): {', '.join(names)}", file=sys.stderr)
-    if not job.on_gpu or len(names) == 1:
+    if not job.on_gpu or job.ranks > 1 or len(names) == 1:
         return {"modes": [run_mode(job, name) for name in names]}
     # Getting ready takes far longer than timing, so they get ready together; see worker.py.
     with ThreadPoolExecutor(len(names)) as pool:
         results = list(pool.map(lambda name: run_mode(job, name), names))
     crowded = "out_of_memory"
     return {"modes": [run_mode(job, one["mode"]) if one["status"] == crowded else one for one in results]}
+
+
+def train(job: Job) -> None:
+    """In the first mode that was asked for, or else compiled."""
+    names = chosen_modes(job.model, job.can_capture)
+    name = names[0]
+    if not os.environ.get("TALLY_BASELINE_MODES"):
+        name = "compile_step_graph" if "compile_step_graph" in names else "compile_step"
+    os.execve(
+        sys.executable, [sys.executable, HERE / "serve.py", job.folder, name], environment_for(job, name)
+    )
 
 
 def main(folder: Path) -> None:
@@ -67,6 +82,8 @@ def main(folder: Path) -> None:
                 raise UsageError(f"{sys.executable} lacks {package}; set TALLY_PYTHON to a Python with it")
         if job.task == "benchmark":
             job.answer("answer", benchmark(job))
+        elif job.task == "train":
+            train(job)
         else:
             from judge import judge  # Imports PyTorch, which a benchmark leaves to its workers.
 

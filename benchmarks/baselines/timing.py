@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch._dynamo
 
+from distributed import all_agree
 from job import Job
 from meters import CpuMeter, GpuMeter
 from modes import Mode
@@ -25,8 +25,6 @@ class Session:
         if lacks_fast_products(job):
             job = replace(job, precision="fp32")
         configure(job)
-        # Each kind of batch is compiled for its own shapes; past these limits it would run eagerly.
-        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
         self._job, self._mode = job, mode
         importlib.import_module(job.model)  # Before the meter, so that its libraries count as idle memory.
         self._meter = GpuMeter() if job.on_gpu else CpuMeter()
@@ -50,7 +48,7 @@ class Session:
         job, batches = self._job, self._trainer.batches
         settled = time.perf_counter() + (GPU_SETTLING_SECONDS if job.on_gpu else 0)
         done = 0
-        while done < job.warmup or time.perf_counter() < settled:
+        while done < job.warmup or all_agree(job, time.perf_counter() < settled):
             before_step()
             self._step(batches[done % len(batches)]).item()
             done += 1
@@ -59,7 +57,9 @@ class Session:
         end = time.perf_counter() + (0 if self._mode.lean else job.seconds)
         done = 0
         self._meter.mark()
-        while done < (job.steps or LEAST_STEPS) or (job.steps is None and time.perf_counter() < end):
+        while done < (job.steps or LEAST_STEPS) or (
+            job.steps is None and all_agree(job, time.perf_counter() < end)
+        ):
             before_step()
             loss = self._step(batches[done % len(batches)])
             self._meter.mark()

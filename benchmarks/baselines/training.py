@@ -6,11 +6,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import torch
+import torch._dynamo
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
+from distributed import replicated
 from job import Job
-from modes import Compilation
+from modes import Compilation, UsageError
 
 Tensors = dict[str, Tensor]
 
@@ -68,6 +70,8 @@ def configure(job: Job) -> None:
     torch.set_float32_matmul_precision("high" if job.precision == "tf32" else "highest")
     torch.backends.cudnn.allow_tf32 = job.precision == "tf32"
     torch.backends.cudnn.benchmark = True
+    # Each kind of batch is compiled for its own shapes; past these limits it would run eagerly.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 1024
     if job.on_gpu:
         torch.cuda.set_device(torch.device(job.device).index or 0)
         # The default stream cannot be captured, and autograd wants one stream throughout.
@@ -84,16 +88,25 @@ class Trainer:
         """`exact` computes in float64, whatever the job's precision."""
         stored = torch.float64 if exact else torch.float32
         dtype = torch.bfloat16 if job.precision == "bf16" and not exact else stored
-        self.weights = {
-            name: channels_last(values.to(job.device, stored, copy=True)).requires_grad_(name in job.trained)
-            for name, values in load_file(job.folder / "weights.safetensors").items()
-        }
+        self._job = job
+        # Of the step's whole batch.
+        self.share = 1 / job.ranks
+        self.weights: Tensors = {}
+        for name, values in load_file(job.folder / "weights.safetensors").items():
+            weight = channels_last(values.to(job.device, stored, copy=True))
+            self.weights[name] = nn.Parameter(weight) if name in job.trained else weight
         model: type[Baseline] = importlib.import_module(job.model).Model
         self.model = model(self.weights, job.settings, dtype, compilation)
-        self.batches = []
-        for index in range(job.batches):
-            tensors = self.model.prepare(load_file(job.folder / f"batch{index}.safetensors"))
-            self.batches.append(Batch({name: tensor.to(job.device) for name, tensor in tensors.items()}))
+        self._replicated_loss = None
+        if job.ranks > 1:
+            if type(self.model).step is not Baseline.step:
+                raise UsageError(f"{job.model}'s baseline has several optimizers, and runs on one rank only")
+            self._replicated_loss = replicated(job, self.weights, self.model.loss)
+        self.batches = [self.load_batch(index) for index in range(job.batches)]
+
+    def load_batch(self, index: int) -> Batch:
+        tensors = self.model.prepare(load_file(self._job.folder / f"batch{index}.safetensors"))
+        return Batch({name: tensor.to(self._job.device) for name, tensor in tensors.items()})
 
     def backward(self, batch: Batch) -> Tensor:
         loss = self.model.loss(batch.tensors)
@@ -101,7 +114,12 @@ class Trainer:
         return loss.detach()
 
     def step(self, batch: Batch) -> Tensor:
-        return self.model.step(batch.tensors)
+        if self._replicated_loss is None:
+            return self.model.step(batch.tensors)
+        loss = self._replicated_loss(batch.tensors)
+        (loss * (self.share * self._job.ranks)).backward()
+        self.model.update(batch.tensors)
+        return loss.detach()
 
     def resident(self) -> list[Tensor]:
         """The tensors that outlive a step."""

@@ -25,9 +25,11 @@ def measure(job: Job, name: str) -> dict[str, Any]:
     # The import takes seconds of work, so it belongs under the lock.
     import torch
 
+    from distributed import join
     from timing import Session
 
     try:
+        join(job, name)
         session = Session(job, MODES[name], started)
         signal.alarm(0)
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "benchmarks/bench_kernels/all_reduce.h"
 #include "benchmarks/bench_kernels/google_benchmark.h"
 #include "benchmarks/bench_kernels/shapes.h"
 #include "benchmarks/harness/options.h"
@@ -34,8 +35,7 @@ int time_kernels(const ConfigurationOptions& options, const Sources& sources,
     for (const CountedNode& node : distinct_nodes(sessions.emplace_back(*device, configuration)))
       benchmarks.add(node);
   };
-  const int64_t memory_limit =
-      configuration.memory_limit.value_or(device->memory_status().free_bytes / 10 * 9);
+  const int64_t memory_limit = configuration.memory_limit.value_or(default_memory_limit(*device));
   for (const ListedShape& shape : sources.shapes) add_shape(benchmarks, shape, new_graph(), memory_limit);
   if (sources.cases) {
     for (const Node* node : reference::record_op_cases(new_graph(), device->info().traits))
@@ -62,9 +62,12 @@ int bench_kernels(std::span<char*> given) {
 
   ConfigurationOptions options;
   Sources sources;
+  bool all_reduce = false;
   const std::vector<Option> own{
       {"--cases", "", "Times the small cases that `bench_train check` uses",
        [&](const std::string&) { sources.cases = true; }},
+      {"--all-reduce", "", "Times all-reduce between --ranks by message size, in place of kernels",
+       [&](const std::string&) { all_reduce = true; }},
       {"--shapes", "FILE.csv",
        "Times a list of GEMM, convolution or recurrent shapes, with DeepBench's columns",
        [&](const std::string& file) {
@@ -74,13 +77,17 @@ int bench_kernels(std::span<char*> given) {
       "bench_kernels",
       "Times every kernel variant at the shapes that the models use. Google Benchmark's options apply "
       "too, such as --benchmark_filter=REGEX and --benchmark_format=json.",
-      options.for_planning_and({}) + own,
+      options.for_planning_and({"--ranks", "--wire", "--hostfile", "--launcher"}) + own,
       [&] {
+        if (all_reduce) return time_all_reduces(options.configuration(), google_flags);
+        require<UsageError>(!options.configuration().runtime.replication.exchanges,
+                            "--ranks is for --all-reduce");
         initialize_google_benchmark(google_flags);
         return time_kernels(options, sources, google_flags);
       },
       {"bench_kernels --model resnet50 --benchmark_filter=^convolution/",
-       "bench_kernels --shapes gemm.csv --benchmark_filter=/forward/"}};
+       "bench_kernels --shapes gemm.csv --benchmark_filter=/forward/",
+       "bench_kernels --all-reduce --ranks 8"}};
   return run_command_line(program, {}, std::move(arguments));
 }
 

@@ -71,22 +71,23 @@ class Data final : public CommandState {
 
   std::vector<Option> bench_options() {
     static constexpr double kMostSeconds = 3600;
-    return {list_of("--threads", "N,...", "Threads, and PyTorch's workers (one a core, at most 16)",
-                    [this](const Configuration& given) { bench_.threads.push_back(given.threads); }),
-            list_of("--batch-size", "N,...", "(the model's default)",
-                    [this](const Configuration& given) {
-                      require<UsageError>(!given.largest_batch, "expected a number, not 'max'");
-                      bench_.batch_sizes.push_back(given.batch_size);
-                    }),
-            list_of("--framework", "tally,pytorch", "bench: whose loaders to time (tally)",
-                    [this](const Configuration& given) { bench_.frameworks.insert(given.framework); }),
-            {"--seconds", "S", "bench: how long to time each case (2)",
-             [this](Text text) {
-               bench_.seconds = parse_number(text);
-               require<UsageError>(bench_.seconds > 0 && bench_.seconds <= kMostSeconds,
-                                   "expected more than 0 and at most {}", kMostSeconds);
-             }},
-            {"--json", "FILE|-", "bench: writes the figures", [this](Text text) { bench_.json = text; }}};
+    return {
+        list_of("--threads", "N,...", "Threads, and PyTorch's workers (one a core, at most 16)",
+                [this](const Configuration& given) { bench_.threads.push_back(given.threads); }),
+        list_of("--batch-size", "N,...", "(the model's default)",
+                [this](const Configuration& given) {
+                  require<UsageError>(!given.largest_batch, "expected a number, not 'max'");
+                  bench_.batch_sizes.push_back(given.batch_size);
+                }),
+        list_of("--framework", "tally,pytorch", "bench: whose loaders to time (tally)",
+                [this](const Configuration& given) { bench_.frameworks.insert(given.framework); }),
+        {"--seconds", "S", "bench: how long to time each case (2)",
+         [this](Text text) {
+           bench_.seconds = parse_number(text);
+           require<UsageError>(bench_.seconds > 0 && bench_.seconds <= kMostSeconds,
+                               "expected more than 0 and at most {}", kMostSeconds);
+         }},
+        {"--json", "FILE|-", "bench: writes the figures", [this](Text text) { bench_.json.path = text; }}};
   }
 
   int run() const {

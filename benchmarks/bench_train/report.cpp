@@ -8,6 +8,7 @@
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/harness/output_file.h"
 #include "benchmarks/harness/saved_results.h"
+#include "benchmarks/harness/training/run_folder.h"
 #include "engine/core/error.h"
 #include "engine/core/process.h"
 
@@ -91,6 +92,11 @@ Json read_distinct_results(const std::vector<fs::path>& sources) {
     const std::vector<fs::path> files = find_results(source);
     require(!files.empty(), "{} holds no results", source.string());
     for (const fs::path& file : files) {
+      // The summary of several seeds stands for them.
+      const fs::path folder = file.parent_path();
+      if (folder.filename().string().starts_with(kSeedPrefix) &&
+          std::ranges::count(files, folder.parent_path() / kRunsFile) > 0)
+        continue;
       Json result = read_result(file);
       if (seen.insert(result.dump()).second) results.push_back(trimmed(std::move(result), file));
     }

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <ctime>
 
+#include "benchmarks/harness/compare/turns.h"
 #include "benchmarks/harness/outcome.h"
-#include "benchmarks/harness/session.h"
+#include "benchmarks/harness/ranks/communication.h"
 #include "benchmarks/harness/text.h"
+#include "benchmarks/harness/trace.h"
 
 namespace tally {
 namespace {
@@ -28,14 +30,19 @@ struct Stretch {
 constexpr Stretch kWarmup{0.75, 1, 100'000};
 constexpr Stretch kTimed{5, 5, 100'000};
 constexpr Stretch kProfiled{1, 1, 50};
+constexpr Stretch kAlone{2, 2, 100'000};
 
 /// Totals over a stretch.
 struct Work {
-  double steps = 0, seconds = 0, fetch_seconds = 0, model_flops = 0, executed_flops = 0;
+  double steps = 0, seconds = 0, units = 0, fetch_seconds = 0, model_flops = 0, executed_flops = 0;
+  /// For other ranks.
+  double waiting_seconds = 0;
 
   explicit Work(std::span<const FinishedStep> finished) : steps(static_cast<double>(finished.size())) {
     for (const FinishedStep& step : finished) {
       seconds += step.seconds;
+      units += step.units;
+      waiting_seconds += step.agreement_seconds;
       fetch_seconds += step.fetch_seconds;
       model_flops += step.flops.model;
       executed_flops += step.flops.executed;
@@ -50,10 +57,21 @@ std::vector<FinishedStep> run_stretch(Stepper& stepper, const Stretch& stretch) 
 }
 
 Work profile_stretch(Runtime& runtime, Stepper& stepper, const Stretch& stretch, Profile& profile) {
-  const auto stop_profiling = [](Runtime* profiled) { profiled->profile = nullptr; };
-  const std::unique_ptr<Runtime, decltype(stop_profiling)> while_profiling(&runtime);
-  runtime.profile = &profile;
-  return Work(run_stretch(stepper, stretch));
+  const Profiling profiling(runtime, profile);
+  Work work(run_stretch(stepper, stretch));
+  // The timed steps' own waits will stand in their place.
+  double waits = -profile.working_seconds;
+  for (const auto& [phase, seconds] : profile.phase_seconds) waits += seconds;
+  profile.phase_seconds[Phase::communication] =
+      std::max(profile.phase_seconds[Phase::communication] - waits, 0.0);
+  work.waiting_seconds += waits;
+  work.seconds -= profile.bookkeeping_seconds;
+  return work;
+}
+
+Communicator::Totals totals_so_far(const Session& session) {
+  Communicator* communicator = session.runtime().options().communicator;
+  return communicator != nullptr ? communicator->totals() : Communicator::Totals{};
 }
 
 double usable_cores() {
@@ -75,20 +93,22 @@ Power power_between(const Telemetry& before, const Telemetry& after, const Work&
 
 /// Shares the timed steps' seconds out as the profile says.
 void add_phases(Result& result, const Work& timed, const Work& profiled, Profile& profile, bool is_host) {
-  double launched = 0;
-  for (const auto& [phase, seconds] : profile.phase_seconds) launched += seconds;
+  const double launched = profile.working_seconds;
+  const double own_seconds = timed.seconds - timed.waiting_seconds;
   if (launched <= 0) return;
 
   double data = timed.fetch_seconds;
   double launches = 0;
   if (is_host) {
-    launches = (timed.seconds - data) * std::min(launched / (profiled.seconds - profiled.fetch_seconds), 1.0);
+    launches =
+        (own_seconds - data) *
+        std::min(launched / (profiled.seconds - profiled.fetch_seconds - profiled.waiting_seconds), 1.0);
   } else {
     // The host fetches while the device works, so only time that the device was idle can be a wait for data.
     // The two stretches may have met different buckets, which their FLOPs make comparable.
     const double expected = launched * timed.executed_flops / profiled.executed_flops;
-    launches = std::min(expected, timed.seconds);
-    data = std::min(data, timed.seconds - launches);
+    launches = std::min(expected, own_seconds);
+    data = std::min(data, own_seconds - launches);
   }
   const double busy =
       profile.busy_seconds * (is_host ? launches / launched : timed.executed_flops / profiled.executed_flops);
@@ -97,10 +117,11 @@ void add_phases(Result& result, const Work& timed, const Work& profiled, Profile
   result.phases.emplace_back("data", data / timed.steps);
   for (const Phase phase :
        {Phase::forward, Phase::loss, Phase::backward, Phase::communication, Phase::update}) {
+    const double waits = phase == Phase::communication ? timed.waiting_seconds : 0;
     result.phases.emplace_back(format_as(phase),
-                               profile.phase_seconds[phase] / launched * launches / timed.steps);
+                               (profile.phase_seconds[phase] / launched * launches + waits) / timed.steps);
   }
-  result.phases.emplace_back("other", std::max(timed.seconds - data - launches, 0.0) / timed.steps);
+  result.phases.emplace_back("other", std::max(own_seconds - data - launches, 0.0) / timed.steps);
 }
 
 std::vector<KernelUse> kernels_a_step(const Profile& profile, double steps) {
@@ -115,6 +136,7 @@ std::vector<KernelUse> kernels_a_step(const Profile& profile, double steps) {
 }
 
 void measure(Session& session, Stepper& stepper, Result& result) {
+  session.prepare();
   Device& device = session.device();
   const bool is_host = device.info().is_host;
   std::optional<int64_t> warmup_steps = session.configuration().warmup;
@@ -124,22 +146,39 @@ void measure(Session& session, Stepper& stepper, Result& result) {
     warmup_steps = warmup_steps.value_or(is_host ? 1 : 100);
     timed_steps = timed_steps.value_or(is_host ? 5 : 1000);
   }
+  Trace trace(session);
   warmup_steps = std::ssize(run_stretch(stepper, kWarmup.or_exactly(warmup_steps)));
 
   const Telemetry before = device.telemetry();
+  const Communicator::Totals exchanged = totals_so_far(session);
   const std::clock_t cpu_before = std::clock();
-  const std::vector<FinishedStep> steps = run_stretch(stepper, kTimed.or_exactly(timed_steps));
+  const std::vector<FinishedStep> steps = is_asked_to_take_turns() && session.ranks().size == 1
+                                              ? take_turns(stepper)
+                                              : run_stretch(stepper, kTimed.or_exactly(timed_steps));
   const double cpu_seconds = static_cast<double>(std::clock() - cpu_before) / CLOCKS_PER_SEC;
   const Telemetry after = device.telemetry();
+  Work timed(steps);
+  const auto [exchange_seconds, exposed_seconds] = totals_so_far(session);
   // Before the profiler takes memory of its own.
   result.memory = measured_memory(session);
 
   Profile profile;
+  trace.follow(profile);
   Stretch stretch = kProfiled;
   stretch.most_steps = std::min(stretch.most_steps, std::ssize(steps));
   const Work profiled = profile_stretch(session.runtime(), stepper, stretch, profile);
+  trace.write();
 
-  const Work timed(steps);
+  result.communication = describe_communication(session);
+  if (result.communication) {
+    const double kernel_seconds =
+        is_host ? 0 : profile.working_seconds * timed.executed_flops / profiled.executed_flops;
+    add_timed_steps(*result.communication, session, steps,
+                    {exchange_seconds - exchanged.seconds, exposed_seconds - exchanged.exposed_seconds},
+                    kernel_seconds);
+    timed.waiting_seconds = result.communication->ranks[session.ranks().rank].exposed_seconds * timed.steps;
+  }
+
   result.timing = summarize_steps(std::vector<TimedStep>(steps.begin(), steps.end()), *warmup_steps);
   result.last_loss = steps.back().loss;
   result.model_flops = timed.model_flops / timed.steps;
@@ -148,12 +187,35 @@ void measure(Session& session, Stepper& stepper, Result& result) {
   result.power = power_between(before, after, timed);
   result.kernels = kernels_a_step(profile, profiled.steps);
   add_phases(result, timed, profiled, profile, is_host);
+  if (!result.communication) return;
+  add_schedule(*result.communication, profile, std::llround(profiled.steps), timed.units / timed.steps);
+  if (session.ranks().size > 1) result.communication->link = measure_link(session);
 }
 
 }  // namespace
 
 Result benchmark_steps(Session& session) {
   return run_session(session, [&](Stepper& stepper, Result& result) { measure(session, stepper, result); });
+}
+
+void add_scaling_efficiency(Result& result, Device& device, Configuration configuration) {
+  const int ranks = configuration.ranks->size;
+  configuration.ranks = &Ranks::alone();
+  configuration.runtime.replication = {.accumulation = configuration.runtime.replication.accumulation};
+  configuration.largest_batch = false;
+  configuration.batch_size = result.config.batch_size;
+  Session session(device, configuration);
+  if (!session.fits()) return;
+  session.prepare();
+  Stepper stepper(session.workload(), session.runtime());
+  run_stretch(stepper, kWarmup.or_exactly(configuration.warmup
+                                              ? std::optional(std::min<int64_t>(*configuration.warmup, 1))
+                                              : std::nullopt));
+  const int64_t most = result.timing->steps;
+  const Work work(run_stretch(stepper, {kAlone.seconds, std::min(kAlone.least_steps, most), most}));
+  result.communication->one_rank_throughput = work.units / work.seconds;
+  result.communication->scaling_efficiency =
+      result.timing->throughput.value / ranks / (work.units / work.seconds);
 }
 
 void add_ceilings(Result& result, const Ceilings& ceilings) {

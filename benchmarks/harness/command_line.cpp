@@ -103,6 +103,13 @@ int parse_and_run(const Command& program, const std::vector<Command>& commands,
 
 }  // namespace
 
+std::vector<std::string> split_arguments(const std::string& text) {
+  std::vector<std::string> words = CLI::detail::split_up(text);
+  std::erase(words, "");
+  CLI::detail::remove_quotes(words);
+  return words;
+}
+
 const std::vector<std::string>& own_arguments() { return given_arguments; }
 
 int run_command_line(const Command& program, const std::vector<Command>& commands,

@@ -33,6 +33,9 @@ inline std::vector<Option> operator+(std::vector<Option> options, const std::vec
   return options;
 }
 
+/// Splits at spaces, but not within quotes.
+std::vector<std::string> split_arguments(const std::string& text);
+
 /// The arguments that `run_command_line` was given.
 const std::vector<std::string>& own_arguments();
 

@@ -36,6 +36,20 @@ struct Configuration {
 
   /// Timed steps, and untimed ones before them.
   std::optional<int64_t> steps, warmup;
+  std::optional<std::filesystem::path> trace;
+
+  /// How `runtime.replication.ranks` processes are started, if they have not been.
+  std::string launcher = "mpirun";
+  std::optional<std::filesystem::path> hostfile;
+  /// Set by a Cluster: the ranks once they have met, and which machine each is on.
+  Ranks* ranks = &Ranks::alone();
+  std::vector<std::string> hosts;
+  /// Whether the processor's energy is this rank's to count.
+  bool is_first_on_machine = true;
+
+  /// Set by `train`.
+  int epochs = 10;
+  int64_t first_step = 0;
 };
 
 }  // namespace tally

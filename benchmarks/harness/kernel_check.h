@@ -11,6 +11,9 @@ class KernelCheck {
  public:
   /// Covers the device's variants whose "op/variant" contains `filter`. Throws a UsageError if none does.
   KernelCheck(Device& device, const std::string& filter);
+  /// Covers one variant.
+  KernelCheck(Device& device, const std::string& op, const std::string& name)
+      : device_(device), rows_{{{op, name}, {}}} {}
 
   /// Prints each failure to standard error as it is found.
   void run(std::span<const Node* const> nodes, Precision precision);

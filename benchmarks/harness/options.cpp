@@ -19,27 +19,30 @@ using Text = const std::string&;
 
 constexpr int64_t kMostSteps = 10'000'000;
 constexpr int64_t kMostThreads = 1024;
-
-std::vector<std::string> split_at_commas(Text text) {
-  std::vector<std::string> parts;
-  for (const auto part : std::views::split(text, ',')) parts.emplace_back(part.begin(), part.end());
-  return parts;
-}
+constexpr int64_t kMostRanks = 65536, kMostAccumulation = 4096;
 
 bool is_first_choice(Text text, Text first, Text second) {
   if (text != first && text != second) fail_unknown("value", text, {first, second});
   return text == first;
 }
 
-void pin_kernels(Text text, std::map<std::string, std::string>& pinned) {
-  for (Text pin : split_at_commas(text)) {
-    const size_t equals = pin.find('=');
-    require<UsageError>(equals != std::string::npos, "expected OP=VARIANT, not '{}'", pin);
-    pinned[pin.substr(0, equals)] = pin.substr(equals + 1);
+std::vector<std::pair<std::string, std::string>> parse_kernels(Text text) {
+  std::vector<std::pair<std::string, std::string>> kernels;
+  for (Text kernel : split_at_commas(text)) {
+    const size_t equals = kernel.find('=');
+    require<UsageError>(equals != std::string::npos, "expected OP=VARIANT, not '{}'", kernel);
+    kernels.emplace_back(kernel.substr(0, equals), kernel.substr(equals + 1));
   }
+  return kernels;
 }
 
 }  // namespace
+
+std::vector<std::string> split_at_commas(Text text) {
+  std::vector<std::string> parts;
+  for (const auto part : std::views::split(text, ',')) parts.emplace_back(part.begin(), part.end());
+  return parts;
+}
 
 int64_t parse_integer(Text text, int64_t least, int64_t most) {
   int64_t value = 0;
@@ -80,7 +83,8 @@ ConfigurationOptions::ConfigurationOptions() {
       {"--model", "NAME", "The workload; `list` shows them", [&](Text text) { run.model = text; }},
       {"--set", "KEY=VALUE,...", "The model's settings",
        [&](Text text) { std::ranges::move(split_at_commas(text), std::back_inserter(run.settings)); }},
-      {"--batch-size", "N|max", "max is the largest that fits the memory limit (the model's default)",
+      {"--batch-size", "N|max",
+       "Of a rank; max is the largest that fits the memory limit (the model's default)",
        [&](Text text) {
          run.largest_batch = text == "max";
          run.batch_size =
@@ -94,7 +98,7 @@ ConfigurationOptions::ConfigurationOptions() {
          precision_given_ = true;
        }},
       {"--data", "PATH", "A real data set (synthetic data)", [&](Text text) { run.data = text; }},
-      {"--threads", "N", "Host threads (all that the process may use)",
+      {"--threads", "N", "Host threads of a rank (its share of those that the process may use)",
        [&](Text text) { run.threads = static_cast<int>(parse_integer(text, 1, kMostThreads)); }},
       {"--optimize", "all|none", "none runs the step as an eager framework would (all)",
        [&](Text text) { run.runtime.optimize = is_first_choice(text, "all", "none"); }},
@@ -102,7 +106,8 @@ ConfigurationOptions::ConfigurationOptions() {
        [&](Text text) {
          for (Text pass : split_at_commas(text)) run.runtime.passes_off.insert(pass);
        }},
-      {"--memory-limit", "SIZE", "Such as 8GiB (90% of what the device has free)",
+      {"--memory-limit", "SIZE",
+       "Such as 8GiB; more is recomputed to fit it (90% of what the device has free)",
        [&](Text text) { run.memory_limit = parse_size(text); }},
       {"--plugin", "FILE.so", "Loads kernel variants that were built outside the tree", load_plugin},
       {"--seed", "N", "For weights, synthetic data and shuffling (0)",
@@ -112,7 +117,13 @@ ConfigurationOptions::ConfigurationOptions() {
       {"--warmup", "N", "Untimed steps before them (as many as take 0.75 s)",
        [&](Text text) { run.warmup = parse_integer(text, 0, kMostSteps); }},
       {"--kernel", "OP=VARIANT,...", "Pins variants instead of tuning",
-       [&](Text text) { pin_kernels(text, run.runtime.tuning.pinned); }},
+       [&](Text text) {
+         for (const auto& [op, name] : parse_kernels(text)) run.runtime.tuning.pinned[op] = name;
+       }},
+      {"--without-kernel", "OP=VARIANT,...", "Keeps variants from being chosen",
+       [&](Text text) {
+         for (const auto& kernel : parse_kernels(text)) run.runtime.tuning.excluded.insert(kernel);
+       }},
       {"--framework", "tally|pytorch", "pytorch runs the same workload in the baseline (tally)",
        [&](Text text) {
          run.framework = is_first_choice(text, "tally", "pytorch") ? Framework::tally : Framework::pytorch;
@@ -122,6 +133,28 @@ ConfigurationOptions::ConfigurationOptions() {
        [&](Text) { run.runtime.tuning.deterministic = true; }},
       {"--debug-plan", "", "No memory reuse; poison and guard zones catch stray kernels",
        [&](Text) { run.runtime.debug_plan = true; }},
+      {"--trace", "FILE", "Writes a trace that Perfetto opens", [&](Text text) { run.trace = text; }},
+      {"--ranks", "N", "Data-parallel processes to start, one a GPU (those of mpirun or srun)",
+       [&](Text text) {
+         run.runtime.replication.ranks = static_cast<int>(parse_integer(text, 1, kMostRanks));
+         run.runtime.replication.exchanges = true;
+       }},
+      {"--accumulate", "N", "Batches of a rank whose gradients add up to one update (1)",
+       [&](Text text) {
+         run.runtime.replication.accumulation = static_cast<int>(parse_integer(text, 1, kMostAccumulation));
+       }},
+      {"--bucket-size", "SIZE", "Gradients that ranks sum at a time (25MiB)",
+       [&](Text text) { run.runtime.replication.bucket_bytes = parse_size(text); }},
+      {"--wire", "fp32|bf16", "How gradients travel between ranks (fp32)",
+       [&](Text text) {
+         run.runtime.replication.wire = is_first_choice(text, "fp32", "bf16") ? DType::f32 : DType::bf16;
+       }},
+      {"--shard-optimizer", "", "Each rank keeps a share of the optimizer's state",
+       [&](Text) { run.runtime.replication.shard_optimizer = true; }},
+      {"--hostfile", "FILE", "The machines for --ranks, in Open MPI's form (this one)",
+       [&](Text text) { run.hostfile = text; }},
+      {"--launcher", "mpirun|srun", "What starts --ranks (mpirun)",
+       [&](Text text) { run.launcher = is_first_choice(text, "mpirun", "srun") ? "mpirun" : "srun"; }},
   };
 }
 
@@ -141,6 +174,29 @@ std::vector<Option> ConfigurationOptions::for_planning_and(const std::vector<std
                                "--passes-off", "--memory-limit", "--plugin",     "--seed"};
   all.insert(all.end(), names.begin(), names.end());
   return only(all);
+}
+
+std::vector<Option> ConfigurationOptions::for_ranks() const {
+  return only({"--ranks", "--accumulate", "--bucket-size", "--wire", "--shard-optimizer", "--hostfile",
+               "--launcher"});
+}
+
+std::vector<Option> ConfigurationOptions::for_running() const {
+  return for_planning_and({"--kernel", "--without-kernel", "--weights", "--deterministic", "--debug-plan"});
+}
+
+std::vector<Option> ConfigurationOptions::for_benchmark() const {
+  return for_running() + only({"--steps", "--warmup", "--framework"}) + for_ranks();
+}
+
+std::vector<Option> forwarding(std::vector<Option> options, std::vector<std::string>& words) {
+  for (Option& option : options) {
+    option.take = [&words, original = option](Text text) {
+      original.take(text);
+      words.push_back(original.value.empty() ? original.name : original.name + '=' + text);
+    };
+  }
+  return options;
 }
 
 std::vector<Precision> ConfigurationOptions::precisions(const Device& device) const {

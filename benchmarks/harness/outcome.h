@@ -12,7 +12,7 @@ void record_failures(Result& result, const std::function<void()>& work);
 /// the message gives the largest batch that would.
 Result forecast(const Session& session);
 
-/// If the session fits, prepares it and lets `work` step it.
+/// If the session fits, lets `work` prepare it and step it.
 Result run_session(Session& session, const std::function<void(Stepper&, Result&)>& work);
 
 }  // namespace tally

@@ -7,10 +7,13 @@
 
 namespace tally {
 
-Progress::Progress(std::string title, int64_t total)
-    : title_(std::move(title)), total_(total), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+Progress::Progress(std::string title, int64_t total, bool is_shown)
+    : title_(std::move(title)),
+      total_(total),
+      is_shown_(is_shown),
+      on_terminal_(is_shown && isatty(STDERR_FILENO) != 0) {}
 
-bool Progress::due() const { return since_shown_.seconds() >= (on_terminal_ ? 0.2 : 10); }
+bool Progress::due() const { return is_shown_ && since_shown_.seconds() >= (on_terminal_ ? 0.2 : 10); }
 
 void Progress::show(int64_t done, const std::string& detail) {
   constexpr int64_t kBarWidth = 12;

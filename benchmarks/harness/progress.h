@@ -10,7 +10,7 @@ namespace tally {
 /// On standard error: a bar on a terminal, else a plain line now and then.
 class Progress {
  public:
-  Progress(std::string title, int64_t total);
+  Progress(std::string title, int64_t total, bool is_shown = true);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear(); }
@@ -24,7 +24,7 @@ class Progress {
  private:
   std::string title_;
   int64_t total_;
-  bool on_terminal_;
+  bool is_shown_, on_terminal_;
   Stopwatch since_start_, since_shown_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/pytorch_job.h"
+#include "benchmarks/harness/ranks/communication.h"
 
 namespace tally {
 namespace {
@@ -104,6 +105,8 @@ Result benchmark_in_pytorch(Device& device, const Configuration& configuration) 
     // The engine gives its memory back before PyTorch starts.
     const Session session(device, configuration);
     result = describe(session);
+    result.recomputation.reset();
+    result.communication = describe_communication(session);
     const std::vector<Program*> programs = session.workload().training_programs();
     // With several shapes, a step's FLOPs depend on its batch.
     if (programs.size() == 1) result.model_flops = session.workload().most_flops_a_step().model;
@@ -112,7 +115,13 @@ Result benchmark_in_pytorch(Device& device, const Configuration& configuration) 
   const double seconds = device.info().is_host ? kCpuSecondsAMode : kGpuSecondsAMode;
   json task = {{"task", "benchmark"}, {"warmup", configuration.warmup.value_or(0)}, {"seconds", seconds}};
   if (configuration.steps) task["steps"] = *configuration.steps;
-  take_figures(job->run(task).at("modes"), job->batches(), result);
+  std::vector<Batch> of_all_ranks;
+  for (const Batch& batch : job->batches()) {
+    std::array sums{batch.units, batch.tokens};
+    configuration.ranks->sum(sums);
+    of_all_ranks.push_back({.units = sums[0], .tokens = sums[1]});
+  }
+  take_figures(job->run(task).at("modes"), of_all_ranks, result);
   return result;
 }
 

@@ -1,8 +1,7 @@
 #include "benchmarks/harness/pytorch_job.h"
 
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
+#include <unistd.h>
+
 #include <fstream>
 
 #include "benchmarks/harness/pytorch_python.h"
@@ -11,19 +10,31 @@
 
 namespace tally {
 
-namespace fs = std::filesystem;
 using nlohmann::json;
 
-PytorchJob::Folder::Folder() {
-  std::string name = fs::temp_directory_path() / "tally-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) fail("cannot create {}: {}", name, std::strerror(errno));
-  path = name;
+namespace {
+
+void add_ranks(json& description, const Session& session) {
+  // Below the ports that the system hands out by itself. Each mode takes the next.
+  constexpr int kFirstPort = 20000, kPorts = 10000;
+  const Configuration& configuration = session.configuration();
+  const Replication& replication = configuration.runtime.replication;
+  require<UsageError>(replication.accumulation == 1 && !replication.shard_optimizer,
+                      "the baseline takes neither --accumulate nor --shard-optimizer");
+  require<UsageError>(!configuration.trace, "--trace shows Tally's own kernels; the baseline has none");
+  if (replication.ranks == 1) return;
+  std::string port = std::to_string(kFirstPort + getpid() % kPorts);
+  session.ranks().broadcast(port, 0);
+  const bool one_host = std::ranges::count(configuration.hosts, configuration.hosts[0]) == replication.ranks;
+  description.update({{"rank", replication.rank},
+                      {"ranks", replication.ranks},
+                      {"host", one_host ? "127.0.0.1" : configuration.hosts[0]},
+                      {"port", std::stoi(port)},
+                      {"bucket_bytes", replication.bucket_bytes},
+                      {"narrow_wire", replication.wire == DType::bf16}});
 }
 
-PytorchJob::Folder::~Folder() {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
-}
+}  // namespace
 
 PytorchJob::PytorchJob(const Session& session, int64_t batches) {
   const DeviceInfo& device = session.device().info();
@@ -34,6 +45,7 @@ PytorchJob::PytorchJob(const Session& session, int64_t batches) {
   for (const Setting& setting : session.options().settings.all()) {
     description_["settings"][setting.name] = setting.value;
   }
+  add_ranks(description_, session);
 
   for (const Variable* weight : session.workload().parameters().weights()) {
     description_["trained"].push_back(weight->name);
@@ -47,18 +59,25 @@ PytorchJob::PytorchJob(const Session& session, int64_t batches) {
 }
 
 void PytorchJob::save(const std::string& name, const HostTensors& tensors) const {
-  write_safetensors(folder_.path / (name + ".safetensors"), tensors);
+  write_safetensors(file(name), tensors);
 }
 
 json PytorchJob::run(const json& task) const {
+  run_program(command_for(task));
+  return answer();
+}
+
+std::vector<std::string> PytorchJob::command_for(const json& task) const {
   json job = description_;
   job.update(task);
-  write_atomically(folder_.path / "job.json", [&](std::ostream& stream) {
+  write_atomically(folder_.path() / "job.json", [&](std::ostream& stream) {
     stream << job.dump(-1, ' ', false, json::error_handler_t::replace);
   });
-  run_program({baseline_python(), baselines_directory() / "run.py", folder_.path});
+  return {baseline_python(), baselines_directory() / "run.py", folder_.path()};
+}
 
-  json answer = json::parse(std::ifstream(folder_.path / "answer.json"), nullptr, false);
+json PytorchJob::answer() const {
+  json answer = json::parse(std::ifstream(folder_.path() / "answer.json"), nullptr, false);
   require(answer.is_object(), "the baseline left no answer; is TALLY_PYTHON a Python?");
   if (answer.contains("usage_error")) throw UsageError(answer["usage_error"].get<std::string>());
   return answer;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "benchmarks/harness/scratch.h"
 #include "benchmarks/harness/session.h"
 
 namespace tally {
@@ -13,23 +14,21 @@ class PytorchJob {
   PytorchJob(const Session& session, int64_t batches);
 
   const std::vector<Batch>& batches() const { return batches_; }
-  /// As NAME.safetensors.
+  /// NAME.safetensors in the folder.
+  std::filesystem::path file(const std::string& name) const {
+    return folder_.path() / (name + ".safetensors");
+  }
   void save(const std::string& name, const HostTensors& tensors) const;
 
   /// Runs Python, installing it on first use, and gives its answer. `task` holds the fields of job.py's Job
   /// that the session does not settle.
   nlohmann::json run(const nlohmann::json& task) const;
+  /// Its two halves, for a job that is talked to while it runs.
+  std::vector<std::string> command_for(const nlohmann::json& task) const;
+  nlohmann::json answer() const;
 
  private:
-  struct Folder {
-    Folder();
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder();
-    std::filesystem::path path;
-  };
-
-  Folder folder_;
+  ScratchDirectory folder_;
   nlohmann::json description_;
   std::vector<Batch> batches_;
 };

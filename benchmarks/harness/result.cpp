@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "benchmarks/harness/idle_variables.h"
 #include "benchmarks/harness/session.h"
 
 namespace tally {
@@ -23,13 +22,37 @@ Timing summarize_steps(std::span<const TimedStep> steps, int64_t warmup_steps) {
           .mean_seconds = sum.seconds / static_cast<double>(steps.size()),
           .median_seconds = quantile(seconds, 0.5),
           .p10_seconds = quantile(seconds, 0.1),
-          .p90_seconds = quantile(seconds, 0.9)};
+          .p90_seconds = quantile(seconds, 0.9),
+          .p99_seconds = quantile(seconds, 0.99)};
 }
 
 std::optional<int64_t> MemoryUse::untracked_bytes() const {
   if (!process_peak_bytes || !reserved_bytes) return std::nullopt;
   // Reserved pages that nothing touches never count towards the process.
   return std::max<int64_t>(*process_peak_bytes - *reserved_bytes, 0);
+}
+
+double Training::total(double Epoch::* seconds) const {
+  double sum = 0;
+  for (const Epoch& epoch : epochs) sum += epoch.*seconds;
+  return sum;
+}
+
+double Training::mlperf_seconds() const {
+  return setup_seconds + dawnbench_seconds() + total(&Epoch::validation_seconds) +
+         total(&Epoch::checkpoint_seconds);
+}
+
+std::optional<double> Training::cost() const {
+  return price_per_hour ? std::optional(*price_per_hour * dawnbench_seconds() / 3600) : std::nullopt;
+}
+
+std::optional<Spread> Training::spread() const {
+  std::vector<double> seconds;
+  for (const Run& run : runs) {
+    if (run.reached_target || !target) seconds.push_back(run.dawnbench_seconds);
+  }
+  return seconds.empty() ? std::nullopt : std::optional(spread_of(seconds));
 }
 
 std::optional<double> roofline_share(const KernelUse& kernel, const Ceilings& ceilings) {
@@ -51,10 +74,12 @@ Result describe(const Configuration& configuration) {
               .weights = configuration.weights,
               .seed = configuration.seed,
               .pinned_kernels = {runtime.tuning.pinned.begin(), runtime.tuning.pinned.end()},
+              .excluded_kernels = {runtime.tuning.excluded.begin(), runtime.tuning.excluded.end()},
               .optimize = runtime.optimize,
               .deterministic = runtime.tuning.deterministic,
               .debug_plan = runtime.debug_plan,
               .passes_off = {runtime.passes_off.begin(), runtime.passes_off.end()},
+              .replication = runtime.replication,
           }};
 }
 
@@ -72,13 +97,18 @@ Result describe(const Session& session) {
   result.parameters = session.workload().parameters().parameter_count();
   result.unit = session.model().unit;
   result.notes = session.workload().data_notes();
+  if (const auto& recomputing = session.recomputing(); recomputing && session.fits()) {
+    result.recomputation = {recomputing->extra_flops, recomputing->plain_bytes};
+  }
   return result;
 }
 
 MemoryUse planned_memory(const Session& session) {
   MemoryLedger worst;
-  for (const ProgramAmongOthers& program : with_idle_variables(session.workload().training_programs())) {
-    MemoryLedger ledger = program.ledger(session.runtime());
+  const std::vector<Program*> programs = session.programs();
+  if (programs.empty()) return {.reserved_bytes = session.bytes_to_reserve()};
+  for (const Program* program : programs) {
+    MemoryLedger ledger = session.runtime().ledger(*program, programs);
     if (ledger.peak_bytes > worst.peak_bytes) worst = std::move(ledger);
   }
   if (const auto workers = session.workload().worker_memory()) worst = workers->ledger;

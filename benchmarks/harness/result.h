@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "benchmarks/harness/configuration.h"
+#include "benchmarks/harness/ranks/forecast.h"
 #include "benchmarks/harness/statistics.h"
 #include "engine/memory/ledger.h"
 #include "engine/runtime/device.h"
@@ -31,9 +32,10 @@ struct ResolvedConfiguration {
   std::string data;
   std::optional<std::string> weights;
   uint64_t seed = 0;
-  NamedTexts settings, pinned_kernels;
+  NamedTexts settings, pinned_kernels, excluded_kernels;
   bool optimize = true, deterministic = false, debug_plan = false;
   std::vector<std::string> passes_off;
+  Replication replication;
 };
 
 /// The most that the device was seen to do, in FLOP/s and bytes/s.
@@ -55,7 +57,7 @@ struct Timing {
   /// In Result::unit a second.
   Estimate throughput;
   std::optional<double> tokens_per_second;
-  double mean_seconds = 0, median_seconds = 0, p10_seconds = 0, p90_seconds = 0;
+  double mean_seconds = 0, median_seconds = 0, p10_seconds = 0, p90_seconds = 0, p99_seconds = 0;
 };
 
 /// `steps` must not be empty.
@@ -88,19 +90,80 @@ struct Power {
   std::vector<std::string> throttle_reasons;
 };
 
+/// Each figure is for one step, and the mean over the ranks unless it says otherwise.
+struct Communication {
+  struct Rank {
+    std::string host;
+    double throughput, compute_seconds, exposed_seconds;
+  };
+  std::string library, topology;
+  int nodes = 1;
+  std::vector<Rank> ranks;
+  /// The one that computes longest.
+  int slowest_rank = 0;
+  std::optional<double> bytes_sent, seconds, exposed_seconds;
+  /// The first rank's while the others rest, and all ranks' throughput over that many times this.
+  std::optional<double> one_rank_throughput, scaling_efficiency;
+  std::optional<Link> link;
+  std::optional<StepSchedule> schedule;
+};
+
 /// The outcome of `train`.
 struct Training {
   struct Epoch {
+    /// Seconds in its steps.
     double loss, seconds;
+    /// Empty until it is validated.
     std::map<std::string, double> valid;
+    double validation_seconds = 0, checkpoint_seconds = 0;
   };
+  /// One of several seeds.
+  struct Run {
+    uint64_t seed;
+    bool reached_target;
+    int epochs;
+    double dawnbench_seconds, mlperf_seconds;
+    std::optional<double> best_score;
+  };
+
   std::vector<Epoch> epochs;
   /// Counted from 1; 0 before any has ended.
   int best_epoch = 0;
   std::string metric;
+  bool lower_is_better = false;
   std::optional<double> target;
   bool reached_target = false;
   std::map<std::string, double> test;
+  /// For reading the data and planning; for tuning or compiling; for the test split.
+  double setup_seconds = 0, tuning_seconds = 0, test_seconds = 0;
+  std::optional<double> price_per_hour, joules;
+  std::vector<Run> runs;
+
+  double total(double Epoch::* seconds) const;
+  /// The steps alone; and all from the first touch of the data to the last validation, but for tuning.
+  double dawnbench_seconds() const { return total(&Epoch::seconds); }
+  double mlperf_seconds() const;
+  std::optional<double> cost() const;
+  /// Of DAWNBench's clock, over the runs that reached the target, or all if there is none.
+  std::optional<Spread> spread() const;
+};
+
+/// The outcome of `infer`.
+struct InferenceFigures {
+  std::map<std::string, double> quality;
+  std::string item;
+  /// Of requests of one item.
+  int64_t requests = 0;
+  double median_seconds = 0, p99_seconds = 0, mean_seconds = 0;
+  double items_per_second = 0;
+  std::optional<double> cost_per_item;
+};
+
+/// What fitting the memory limit took.
+struct RecomputationCost {
+  /// A step; and what would be reserved without it.
+  double extra_flops;
+  int64_t unlimited_bytes;
 };
 
 /// One of the ways in which the PyTorch baseline ran.
@@ -115,6 +178,8 @@ struct BaselineMode {
 };
 
 struct Result {
+  /// "benchmark", "plan", "train" or "infer".
+  std::string task = "benchmark";
   Status status = Status::ok;
   /// Why the status is not ok.
   std::string message;
@@ -133,9 +198,13 @@ struct Result {
   NamedNumbers phases;
   Utilization utilization;
   MemoryUse memory;
+  std::optional<MemoryUse> inference_memory;
+  std::optional<RecomputationCost> recomputation;
+  std::optional<Communication> communication;
   std::vector<KernelUse> kernels;
   Power power;
   std::optional<Training> training;
+  std::optional<InferenceFigures> inference;
   std::vector<BaselineMode> baseline_modes;
 
   /// Facts about the data or the method, and reasons to doubt a figure.
@@ -152,7 +221,7 @@ Result describe(const Configuration& configuration);
 /// and notes on the data.
 Result describe(const Session& session);
 
-/// The planned memory of the training Program whose peak is highest.
+/// The planned memory of the Program whose peak is highest.
 MemoryUse planned_memory(const Session& session);
 
 /// The same with what the allocator and the process have really held.

@@ -1,37 +1,18 @@
 #include "benchmarks/harness/result_json.h"
 
-#include <nlohmann/json.hpp>
-
+#include "benchmarks/harness/ranks/ranks_json.h"
+#include "benchmarks/harness/training/training_json.h"
 #include "benchmarks/harness/version.h"
 
 namespace tally {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <class Whole, class Member>
-Json or_null(const std::optional<Whole>& whole, Member Whole::* member) {
-  return whole ? Json((*whole).*member) : Json();
-}
-
-template <class Pairs>
-Json object_of(const Pairs& pairs) {
-  Json object = Json::object();
-  for (const auto& [name, value] : pairs) object[name] = value;
-  return object;
-}
 
 Json config_json(const ResolvedConfiguration& config) {
   return {{"model", config.model},
           {"device", config.device},
           {"precision", config.precision},
           {"batch_size", or_null(config.batch_size)},
-          {"ranks", 1},
+          {"ranks", config.replication.ranks},
           {"threads", or_null(config.threads)},
           {"data", config.data},
           {"seed", config.seed},
@@ -42,8 +23,13 @@ Json config_json(const ResolvedConfiguration& config) {
           {"optimize", config.optimize ? "all" : "none"},
           {"passes_off", config.passes_off},
           {"kernel", object_of(config.pinned_kernels)},
+          {"without_kernel", config.excluded_kernels},
           {"deterministic", config.deterministic},
-          {"debug_plan", config.debug_plan}};
+          {"debug_plan", config.debug_plan},
+          {"accumulation", config.replication.accumulation},
+          {"bucket_bytes", config.replication.bucket_bytes},
+          {"wire", config.replication.wire == DType::f32 ? "fp32" : "bf16"},
+          {"shard_optimizer", config.replication.shard_optimizer}};
 }
 
 Json machine_json(const Machine& machine) {
@@ -116,17 +102,20 @@ Json power_json(const Power& power) {
           {"joules_per_step", or_null(power.joules_per_step)}};
 }
 
-Json training_json(const Training& training) {
-  Json epochs = Json::array();
-  for (const Training::Epoch& epoch : training.epochs) {
-    epochs.push_back({{"loss", epoch.loss}, {"seconds", epoch.seconds}, {"valid", object_of(epoch.valid)}});
-  }
-  return {{"metric", training.metric.empty() ? Json() : Json(training.metric)},
-          {"target", or_null(training.target)},
-          {"reached_target", training.target ? Json(training.reached_target) : Json()},
-          {"best_epoch", training.best_epoch > 0 ? Json(training.best_epoch) : Json()},
-          {"test", training.test.empty() ? Json() : object_of(training.test)},
-          {"epochs", epochs}};
+Json inference_json(const InferenceFigures& figures) {
+  return {{"quality", figures.quality.empty() ? Json() : object_of(figures.quality)},
+          {"item", figures.item},
+          {"latency_seconds",
+           {{"median", figures.median_seconds},
+            {"p99", figures.p99_seconds},
+            {"mean", figures.mean_seconds},
+            {"requests", figures.requests}}},
+          {"items_per_second", figures.items_per_second},
+          {"cost_per_item", or_null(figures.cost_per_item)}};
+}
+
+Json recomputation_json(const RecomputationCost& cost) {
+  return {{"extra_flops", cost.extra_flops}, {"unlimited_bytes", cost.unlimited_bytes}};
 }
 
 Json baseline_modes_json(const std::vector<BaselineMode>& modes) {
@@ -147,33 +136,44 @@ Json baseline_modes_json(const std::vector<BaselineMode>& modes) {
 
 std::string format_json(const Result& result) {
   const std::optional<Timing>& timing = result.timing;
-  const Json json{{"format_version", 1},
-                  {"status", format_as(result.status)},
-                  {"message", result.message.empty() ? Json() : Json(result.message)},
-                  {"config", config_json(result.config)},
-                  {"machine", machine_json(result.machine)},
-                  {"parameters", or_null(result.parameters)},
-                  {"throughput", timing ? throughput_json(*timing, result.unit) : Json()},
-                  {"steps", or_null(timing, &Timing::steps)},
-                  {"warmup_steps", or_null(timing, &Timing::warmup_steps)},
-                  {"step_seconds", timing ? step_seconds_json(*timing) : Json()},
-                  {"first_step_seconds", or_null(result.first_step_seconds)},
-                  {"loss", {{"first", or_null(result.first_loss)}, {"last", or_null(result.last_loss)}}},
-                  {"flops_per_step",
-                   {{"model", or_null(result.model_flops)}, {"executed", or_null(result.executed_flops)}}},
-                  {"phases", result.phases.empty() ? Json() : object_of(result.phases)},
-                  {"utilization",
-                   {{"compute", or_null(result.utilization.compute)},
-                    {"flops", or_null(result.utilization.flops)},
-                    {"cpu", or_null(result.utilization.cpu)}}},
-                  {"power", power_json(result.power)},
-                  {"training", result.training ? training_json(*result.training) : Json()},
-                  {"baseline_modes", baseline_modes_json(result.baseline_modes)},
-                  {"notes", result.notes},
-                  {"warnings", result.warnings},
-                  {"memory", memory_json(result.memory)},
-                  {"kernels", kernels_json(result)}};
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  const std::optional<StepSchedule> schedule =
+      result.communication ? result.communication->schedule : std::nullopt;
+  const Json json{
+      {"format_version", 1},
+      {"task", result.task},
+      {"status", format_as(result.status)},
+      {"message", result.message.empty() ? Json() : Json(result.message)},
+      {"config", config_json(result.config)},
+      {"machine", machine_json(result.machine)},
+      {"parameters", or_null(result.parameters)},
+      {"throughput", timing ? throughput_json(*timing, result.unit) : Json()},
+      {"steps", or_null(timing, &Timing::steps)},
+      {"warmup_steps", or_null(timing, &Timing::warmup_steps)},
+      {"step_seconds", timing ? step_seconds_json(*timing) : Json()},
+      {"first_step_seconds", or_null(result.first_step_seconds)},
+      {"loss", {{"first", or_null(result.first_loss)}, {"last", or_null(result.last_loss)}}},
+      {"flops_per_step",
+       {{"model", or_null(result.model_flops)}, {"executed", or_null(result.executed_flops)}}},
+      {"phases", result.phases.empty() ? Json() : object_of(result.phases)},
+      {"utilization",
+       {{"compute", or_null(result.utilization.compute)},
+        {"flops", or_null(result.utilization.flops)},
+        {"cpu", or_null(result.utilization.cpu)}}},
+      {"power", power_json(result.power)},
+      {"training", result.training ? training_json(*result.training) : Json()},
+      {"inference", result.inference ? inference_json(*result.inference) : Json()},
+      {"recomputation", result.recomputation ? recomputation_json(*result.recomputation) : Json()},
+      {"communication", result.communication ? communication_json(*result.communication) : Json()},
+      {"forecast", schedule
+                       ? forecast_json(forecast_scaling(*schedule, usual_links(result.communication->link)))
+                       : Json()},
+      {"baseline_modes", baseline_modes_json(result.baseline_modes)},
+      {"notes", result.notes},
+      {"warnings", result.warnings},
+      {"memory", memory_json(result.memory)},
+      {"inference_memory", result.inference_memory ? memory_json(*result.inference_memory) : Json()},
+      {"kernels", kernels_json(result)}};
+  return to_text(json);
 }
 
 }  // namespace tally

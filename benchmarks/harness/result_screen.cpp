@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "benchmarks/harness/text.h"
 
@@ -44,6 +45,9 @@ std::string heading(const Result& result) {
   });
   model.add("batch {}", config.batch_size, std::identity{}).add(config.precision);
   model.add(config.data == "synthetic" ? "synthetic data" : "data " + config.data);
+  if (config.replication.ranks > 1) model.add(fmt::format("{} ranks", config.replication.ranks));
+  if (config.replication.accumulation > 1)
+    model.add(fmt::format("{} batches an update", config.replication.accumulation));
   if (config.framework != "tally") model.add("in " + config.framework);
   if (!config.optimize) model.add("not optimised");
   if (config.debug_plan) model.add("debug plan");
@@ -101,8 +105,58 @@ std::string effort(const Result& result) {
          (ceilings.flops() ? Line("Ceilings").add(format_ceilings(ceilings)).text() : "") + power.text();
 }
 
-std::string memory(const MemoryUse& use) {
-  Line totals("Memory");
+std::string communication(const Result& result) {
+  if (!result.communication) return "";
+  const Communication& used = *result.communication;
+  Line ranks("Ranks");
+  ranks.add(used.topology).add(used.library == "none" ? "nothing to exchange" : used.library);
+  if (used.ranks.size() > 1) {
+    const auto [least, most] = std::ranges::minmax(used.ranks, {}, &Communication::Rank::throughput);
+    ranks.add(fmt::format("{} to {} {}/s each", format_number(least.throughput),
+                          format_number(most.throughput), result.unit));
+    ranks.add(fmt::format("the slowest is {} on {}", used.slowest_rank, used.ranks[used.slowest_rank].host));
+  }
+  return ranks.text() +
+         Line("Exchange")
+             .add("{} sent a step", used.bytes_sent, in("B"))
+             .add("in {}", used.seconds, format_seconds)
+             .add("of which {} exposed", used.exposed_seconds, format_seconds)
+             .add("link {}", used.link, format_link)
+             .text() +
+         Line("Scaling")
+             .add("efficiency {}", used.scaling_efficiency, format_percent)
+             .add("one rank alone does {}", used.one_rank_throughput, format_number)
+             .text() +
+         (used.schedule ? '\n' + format_forecast(
+                                     forecast_scaling(*used.schedule, usual_links(used.link), {8, 64, 1024}),
+                                     result.unit + "/s")
+                        : "");
+}
+
+std::string largest_layers(const MemoryLedger& ledger) {
+  constexpr size_t kShown = 5;
+  std::vector<std::pair<std::string, int64_t>> layers(ledger.at_peak_by_layer.begin(),
+                                                      ledger.at_peak_by_layer.end());
+  std::ranges::stable_sort(layers, std::greater{}, &std::pair<std::string, int64_t>::second);
+  Line line("By layer");
+  for (const auto& [name, bytes] : layers | std::views::take(kShown))
+    line.add(fmt::format("{} {}", name.empty() ? "(none)" : name, format_bytes(bytes)));
+  return line.text();
+}
+
+std::string recomputation(const Result& result) {
+  if (!result.recomputation) return "";
+  const auto [extra_flops, unlimited_bytes] = *result.recomputation;
+  return Line("Recomputes")
+      .add(fmt::format("{} more a step to fit the limit", format_si(extra_flops, "FLOP")))
+      .add("{} of the model's", result.model_flops,
+           [&](double flops) { return format_percent(extra_flops / flops); })
+      .add(fmt::format("and would reserve {} without", format_bytes(unlimited_bytes)))
+      .text();
+}
+
+std::string memory(const MemoryUse& use, std::string_view label, bool by_layer) {
+  Line totals(label);
   totals.add("peak {}", use.peak_bytes, format_bytes).add("reserved {}", use.reserved_bytes, format_bytes);
   totals.add("process peak {}", use.process_peak_bytes, format_bytes);
   Line untracked("Untracked");
@@ -123,7 +177,8 @@ std::string memory(const MemoryUse& use) {
         {fmt::format("{}{}", row.empty() ? "" : "  ", static_cast<Category>(category)), format_bytes(bytes),
          format_percent(static_cast<double>(bytes) / static_cast<double>(use.ledger->peak_bytes))});
   }
-  return '\n' + totals.text() + format_table(rows, "<>><>>") + untracked.text();
+  return '\n' + totals.text() + format_table(rows, "<>><>>") + (by_layer ? largest_layers(*use.ledger) : "") +
+         untracked.text();
 }
 
 std::string top_kernels(const Result& result) {
@@ -158,6 +213,38 @@ std::string top_kernels(const Result& result) {
          format_table(rows, "<<>>>>>>");
 }
 
+std::string clocks(const Training& training) {
+  Line time(training.reached_target ? "To target" : "Time");
+  time.add(format_seconds(training.dawnbench_seconds()) + " in steps (DAWNBench)")
+      .add(format_seconds(training.mlperf_seconds()) + " with evaluation (MLPerf)");
+  time.add("cost {}", training.cost(), format_number).add("energy {}", training.joules, in("J"));
+  Line runs("Runs");
+  if (const std::optional<Spread> spread = training.spread()) {
+    if (training.target) runs.add(fmt::format("{} of {} reached it", spread->count, training.runs.size()));
+    runs.add(fmt::format("median {} in steps ({} to {})", format_seconds(spread->median),
+                         format_seconds(spread->least), format_seconds(spread->most)));
+    runs.add("deviation {}", spread->deviation, format_seconds);
+  } else if (!training.runs.empty()) {
+    runs.add(fmt::format("none of {} reached the target", training.runs.size()));
+  }
+  return time.text() + runs.text();
+}
+
+std::string inference(const std::optional<InferenceFigures>& figures) {
+  if (!figures) return "";
+  return (figures->quality.empty() ? "" : Line("Test").add(format_quality(figures->quality)).text()) +
+         Line("Latency")
+             .add(fmt::format("median {}, p99 {} of {} requests at batch 1",
+                              format_seconds(figures->median_seconds), format_seconds(figures->p99_seconds),
+                              figures->requests))
+             .text() +
+         Line("Throughput")
+             .add(fmt::format("{} {}/s", format_number(figures->items_per_second), figures->item))
+             .add("cost {} a million", figures->cost_per_item,
+                  [](double cost) { return format_number(cost * 1e6); })
+             .text();
+}
+
 std::string quality(const std::optional<Training>& training) {
   if (!training) return "";
   Line test("Test");
@@ -167,7 +254,7 @@ std::string quality(const std::optional<Training>& training) {
              .add(fmt::format("{} of {}", training->best_epoch, training->epochs.size()))
              .text() +
          Line("Validation").add(format_quality(training->epochs.at(training->best_epoch - 1).valid)).text() +
-         test.text();
+         test.text() + clocks(*training);
 }
 
 }  // namespace
@@ -188,10 +275,14 @@ std::string format_ceilings(const Ceilings& ceilings) {
 }
 
 std::string format_screen(const Result& result) {
+  const bool is_plan = result.task == "plan";
   std::string remarks;
   for (const std::string& note : result.notes) remarks += Line("Note").add(note).text();
   for (const std::string& warning : result.warnings) remarks += Line("Warning").add(warning).text();
-  return heading(result) + quality(result.training) + speed(result) + effort(result) + memory(result.memory) +
+  return heading(result) + quality(result.training) + inference(result.inference) + speed(result) +
+         effort(result) + communication(result) + memory(result.memory, "Memory", is_plan) +
+         recomputation(result) +
+         (result.inference_memory ? memory(*result.inference_memory, "Inference", true) : "") +
          top_kernels(result) + (remarks.empty() ? "" : '\n' + remarks);
 }
 

@@ -3,28 +3,44 @@
 #include <algorithm>
 #include <cmath>
 
-#include "benchmarks/harness/idle_variables.h"
+#include "engine/core/stopwatch.h"
 #include "engine/nn/safetensors.h"
+#include "engine/runtime/variables.h"
 
 namespace tally {
 namespace {
 
-/// The rest is for libraries, for tuning and for other processes.
-constexpr double kUsableShareOfFreeMemory = 0.9;
-
-int64_t most_bytes_to_reserve(const Runtime& runtime, Workload& workload, Session::Evaluation evaluation) {
-  // First, since it may enlarge the arena.
-  const int64_t evaluation_state =
-      evaluation == Session::Evaluation::planned ? workload.plan_evaluation() : 0;
-  int64_t bytes = 0;
-  for (const ProgramAmongOthers& program : with_idle_variables(workload.training_programs())) {
-    bytes = std::max(bytes, program.bytes_to_reserve(runtime));
+WorkloadOptions options_for(const Configuration& configuration, const Model& model,
+                            const DeviceInfo& device) {
+  const Replication& replication = configuration.runtime.replication;
+  WorkloadOptions options{
+      .batch_size =
+          configuration.batch_size.value_or(device.is_host ? model.cpu_batch_size : model.gpu_batch_size),
+      .data = configuration.data,
+      .seed = configuration.seed,
+      .settings = model.settings,
+      .epochs = configuration.epochs,
+      .shard = {replication.rank, replication.ranks, replication.accumulation, configuration.first_step},
+      .ranks = configuration.ranks};
+  if (configuration.threads > 0) {
+    options.loader_threads = configuration.threads;
+  } else if (device.is_host) {
+    options.loader_threads = std::min(options.loader_threads, device.threads);
   }
-  if (const auto workers = workload.worker_memory()) bytes += workers->extra_bytes;
-  return bytes + evaluation_state;
+  for (const std::string& assignment : configuration.settings) options.settings.assign(assignment);
+  return options;
+}
+
+int64_t most_of_any_rank(Ranks& ranks, int64_t own) {
+  std::vector<double> all(ranks.size);
+  all[ranks.rank] = static_cast<double>(own);
+  ranks.sum(all);
+  return ranks.size == 1 ? own : std::llround(std::ranges::max(all));
 }
 
 }  // namespace
+
+int64_t default_memory_limit(Device& device) { return device.memory_status().free_bytes / 10 * 9; }
 
 int64_t largest_size_within(int64_t limit, const std::function<int64_t(int64_t)>& bytes_for) {
   struct Probe {
@@ -58,33 +74,64 @@ int64_t largest_size_within(int64_t limit, const std::function<int64_t(int64_t)>
   return fits.size;
 }
 
-Session::Session(Device& device, Configuration configuration, Evaluation evaluation)
+Session::Session(Device& device, Configuration configuration, Purpose purpose)
     : device_(device),
       configuration_(std::move(configuration)),
-      evaluation_(evaluation),
+      purpose_(purpose),
       model_(find_model(configuration_.model)),
-      options_{configuration_.batch_size.value_or(device.info().is_host ? model_.cpu_batch_size
-                                                                        : model_.gpu_batch_size),
-               configuration_.data, configuration_.seed, model_.settings},
-      memory_limit_(configuration_.memory_limit.value_or(
-          std::llround(kUsableShareOfFreeMemory * static_cast<double>(device.memory_status().free_bytes)))),
-      runtime_(std::make_unique<Runtime>(device, configuration_.runtime)) {
-  for (const std::string& assignment : configuration_.settings) options_.settings.assign(assignment);
+      options_(options_for(configuration_, model_, device.info())),
+      memory_limit_(configuration_.memory_limit.value_or(default_memory_limit(device))) {
+  const Stopwatch setting_up;
+  options_.trains = purpose == Purpose::steps || purpose == Purpose::training;
+  if (purpose == Purpose::inference) configuration_.runtime.frozen_weights = configuration_.runtime.optimize;
   if (configuration_.largest_batch) options_.batch_size = std::max<int64_t>(largest_batch_size(), 1);
-  workload_ = model_.make(*runtime_, options_);
+  planned_ = plan(options_.batch_size);
+  if (!fits() && options_.trains) recompute_to_fit();
+  setup_seconds_ = setting_up.seconds();
 }
 
-int64_t Session::bytes_to_reserve() const {
-  return most_bytes_to_reserve(*runtime_, *workload_, evaluation_);
+std::vector<Program*> Session::Planned::programs() const {
+  if (trains) return workload->training_programs();
+  return inference ? inference->programs : std::vector<Program*>();
+}
+
+Session::Planned Session::plan(int64_t batch_size, std::optional<int64_t> arena_limit) const {
+  RuntimeOptions runtime = configuration_.runtime;
+  runtime.arena_limit = arena_limit.value_or(runtime.arena_limit);
+  WorkloadOptions options = options_;
+  options.batch_size = batch_size;
+  Planned planned{.runtime = std::make_unique<Runtime>(device_, runtime), .trains = options.trains};
+  Workload& workload = *(planned.workload = model_.make(*planned.runtime, options));
+
+  // First, since they may enlarge the arena.
+  if (purpose_ == Purpose::inference) planned.inference = workload.plan_inference();
+  int64_t bytes =
+      purpose_ == Purpose::training || purpose_ == Purpose::scoring ? workload.plan_evaluation() : 0;
+  if (const std::vector<Program*> programs = planned.programs(); !programs.empty()) {
+    bytes += planned.runtime->bytes_to_reserve(*programs[0], programs);
+    if (const auto workers = workload.worker_memory()) bytes += workers->extra_bytes;
+  } else {
+    bytes += planned.runtime->working_bytes();
+    for (const Variable* weight : workload.parameters().saved())
+      bytes += weight->type.bytes() * (runtime.frozen_weights ? 2 : 1);
+  }
+  planned.bytes = most_of_any_rank(ranks(), bytes);
+  return planned;
+}
+
+void Session::recompute_to_fit() {
+  // No cut of a network's activations saves more than this, so a batch far too large is refused at once.
+  constexpr int64_t kMostSaving = 16;
+  const int64_t arena_limit = runtime().arena_bytes() - (planned_.bytes - memory_limit_);
+  if (most_of_any_rank(ranks(), arena_limit < runtime().arena_bytes() / kMostSaving ? 1 : 0) == 1) return;
+  Planned leaner = plan(options_.batch_size, arena_limit);
+  recomputing_ = {planned_.bytes, leaner.bytes,
+                  leaner.workload->most_flops_a_step().executed - workload().most_flops_a_step().executed};
+  if (leaner.bytes <= memory_limit_) std::swap(planned_, leaner);
 }
 
 int64_t Session::largest_batch_size() const {
-  const auto bytes_for = [&](int64_t batch_size) {
-    WorkloadOptions options = options_;
-    options.batch_size = batch_size;
-    Runtime runtime(device_, configuration_.runtime);
-    return most_bytes_to_reserve(runtime, *model_.make(runtime, options), evaluation_);
-  };
+  const auto bytes_for = [&](int64_t batch_size) { return plan(batch_size).bytes; };
   // Batch norm may refuse a batch of one, so that is planned only if two do not fit.
   const int64_t for_two = bytes_for(2);
   if (for_two > memory_limit_) return bytes_for(1) <= memory_limit_ ? 1 : 0;
@@ -93,26 +140,68 @@ int64_t Session::largest_batch_size() const {
 }
 
 void Session::load_weights() const {
-  if (!configuration_.weights) return workload_->calibrate(device_);
+  if (!configuration_.weights) return workload().calibrate(device_);
   Metadata stored;
-  const HostTensors weights = read_safetensors(*configuration_.weights, &stored);
-  workload_->load_weights(device_, weights);
+  HostTensors weights = read_safetensors(*configuration_.weights, &stored);
+  // All else in a checkpoint has a slash in its name.
+  if (stored.contains("run"))
+    std::erase_if(weights, [](const auto& named) { return named.first.find('/') != std::string::npos; });
+  workload().load_weights(device_, weights);
   // Files from elsewhere say nothing of their data.
-  for (const auto& [name, value] : workload_->data_fingerprints()) {
+  for (const auto& [name, value] : workload().data_fingerprints()) {
     require(!stored.contains(name) || stored[name] == value,
             "{} was trained with another {}; use the data and settings of that run",
             configuration_.weights->string(), name);
   }
 }
 
+void Session::share_statistics() const {
+  if (ranks().size == 1) return;
+  const ParameterStore& store = workload().parameters();
+  std::vector<Variable*> statistics = store.saved();
+  std::erase_if(statistics,
+                [&](Variable* variable) { return std::ranges::count(store.weights(), variable) > 0; });
+  std::string bytes;
+  for (Variable* statistic : statistics) {
+    const HostTensor values = read_variable(device_, *statistic);
+    bytes.append(values.elements<char>().data(), values.bytes.size());
+  }
+  ranks().broadcast(bytes, 0);
+  std::string_view left = bytes;
+  for (Variable* statistic : statistics) {
+    HostTensor values(statistic->type);
+    left.remove_prefix(left.copy(values.elements<char>().data(), values.bytes.size()));
+    write_variable(device_, *statistic, values);
+  }
+}
+
 void Session::prepare() {
   load_weights();  // Before tuning, so that a bad file is refused at once.
-  const std::vector<Program*> programs = workload_->training_programs();
+  share_statistics();
   const int64_t allocations = device_.allocator().allocation_count();
-  for (Program* program : programs) program->choose_kernels();
+  if (ranks().is_first()) std::ranges::for_each(programs(), &Program::choose_kernels);
   tuned_ = device_.allocator().allocation_count() > allocations;
-  for (Program* program : programs) program->prepare();
+  std::string choices = runtime().tuner().choices();
+  ranks().broadcast(choices, 0);
+  runtime().tuner().adopt(choices);
+
+  std::ranges::for_each(programs(), &Program::prepare);
   device_.synchronize();
+  if (purpose_ == Purpose::inference) drop_unused_weights();
+  ranks().wait_for_all();
+}
+
+/// Those whose folded or packed forms have taken their place.
+void Session::drop_unused_weights() const {
+  std::set<Variable*> used;
+  for (const Program* program : programs()) used.merge(variables_of(*program));
+  for (Variable* weight : workload().parameters().saved()) {
+    if (used.contains(weight)) continue;
+    weight->storage.reset();
+    weight->initializer = [weight](int64_t, std::span<double>) {
+      fail("'{}' was dropped once it was folded", weight->name);
+    };
+  }
 }
 
 }  // namespace tally

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 namespace tally {
 
@@ -12,6 +13,23 @@ double quantile(std::vector<double> values, double fraction) {
   const double below = std::floor(position);
   return std::lerp(values[static_cast<size_t>(below)], values[static_cast<size_t>(std::ceil(position))],
                    position - below);
+}
+
+Spread spread_of(const std::vector<double>& values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::reduce(values.begin(), values.end()) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return {static_cast<int>(count), quantile(values, 0.5), std::ranges::min(values), std::ranges::max(values),
+          count > 1 ? std::optional(std::sqrt(squares / (count - 1))) : std::nullopt};
+}
+
+double student_factor(size_t samples) {
+  constexpr std::array kOfFew{12.706, 4.303, 3.182, 2.776, 2.571};
+  if (samples - 2 < kOfFew.size()) return kOfFew[samples - 2];
+  // The Cornish-Fisher series, right to three digits from here on.
+  const double inverse = 1 / static_cast<double>(samples - 1);
+  return 1.96 + inverse * (2.3723 + inverse * (2.8225 + inverse * 2.5558));
 }
 
 TimedStep sum_steps(std::span<const TimedStep> steps) {
@@ -25,14 +43,13 @@ TimedStep sum_steps(std::span<const TimedStep> steps) {
 }
 
 Estimate estimate_throughput(std::span<const TimedStep> steps) {
-  // Student's t at 97.5%, for two to five blocks.
-  constexpr std::array kStudent{12.706, 4.303, 3.182, 2.776};
+  constexpr size_t kMostBlocks = 5;
   const auto rate_of = [](std::span<const TimedStep> some) {
     const TimedStep sum = sum_steps(some);
     return sum.units / sum.seconds;
   };
   const double rate = rate_of(steps);
-  const size_t blocks = std::min(steps.size(), kStudent.size() + 1);
+  const size_t blocks = std::min(steps.size(), kMostBlocks);
   if (blocks < 2) return {rate};
 
   double squares = 0;
@@ -44,7 +61,7 @@ Estimate estimate_throughput(std::span<const TimedStep> steps) {
   // Clocks and neighbours drift for seconds at a time, so the blocks are not independent, and their spread
   // is not divided by the root of their number.
   const double factor =
-      std::exp(kStudent.at(blocks - 2) * std::sqrt(squares / static_cast<double>(blocks - 1)));
+      std::exp(student_factor(blocks) * std::sqrt(squares / static_cast<double>(blocks - 1)));
   return {rate, Interval{rate / factor, rate * factor}};
 }
 

@@ -25,6 +25,17 @@ struct Estimate {
 /// Interpolates linearly between order statistics. `values` must not be empty.
 double quantile(std::vector<double> values, double fraction);
 
+struct Spread {
+  int count;
+  double median, least, most;
+  /// The sample standard deviation; unset for one value.
+  std::optional<double> deviation;
+};
+Spread spread_of(const std::vector<double>& values);
+
+/// What a 95% interval is wide on each side, in standard errors.
+double student_factor(size_t samples);
+
 TimedStep sum_steps(std::span<const TimedStep> steps);
 
 /// Total units over total seconds. The interval allows for steps that resemble their neighbours.

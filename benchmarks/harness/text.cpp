@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace tally {
 namespace {
@@ -38,6 +39,16 @@ std::string format_seconds(double seconds) {
 }
 
 std::string format_percent(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
+std::string quoted_for_shell(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::strchr("/._-", letter) != nullptr;
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
 
 std::string abbreviate(const std::string& text, size_t width) {
   if (text.size() <= width) return text;

@@ -14,6 +14,9 @@ std::string format_si(double value, std::string_view unit);
 std::string format_seconds(double seconds);
 std::string format_percent(double fraction);
 
+/// As one word for a shell.
+std::string quoted_for_shell(const std::string& word);
+
 /// Cuts the middle out of a text that is longer than `width`.
 std::string abbreviate(const std::string& text, size_t width);
 

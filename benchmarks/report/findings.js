@@ -125,7 +125,7 @@ function targetFindings(results) {
 
 function kernelFindings(results) {
   return results.flatMap((result) =>
-    groups(result.kernels ?? [], (kernel) => kernel.op).flatMap((kernels) => {
+    groups((result.kernels ?? []).filter((kernel) => kernel.variant !== "collective"), (kernel) => kernel.op).flatMap((kernels) => {
       const share = kernelSeconds(kernels) / kernelSeconds(result.kernels);
       const reached = sum(kernels.map(leastSeconds)) / kernelSeconds(kernels);
       if (!(share > WORTHWHILE && reached < 0.5)) return [];

@@ -12,6 +12,11 @@ const THREAD_RULES = [
   ({ config, ranks }) => (config.device === "cpu" ? `${counted(config.threads * ranks, "thread")} in all` : undefined),
 ];
 
+function asOneResult(repeats) {
+  const { result, ...rates } = pooled(repeats);
+  return repeats.length === 1 ? result : { ...result, throughput: { ...result.throughput, ...rates } };
+}
+
 /** Results that follow one rule for the batch and one for threads, and differ in nothing else but their ranks. */
 function scalingSeries(timed) {
   const several = timed.filter((result) => result.ranks > 1);
@@ -21,16 +26,20 @@ function scalingSeries(timed) {
     const key = (result, ...more) => title(result) + keyWithout(result, [...RANK_FACTORS, ...more]);
     return groups(several.filter((result) => threadRule(result) !== undefined), (result) => key(result)).map((same) => {
       const base = alone.filter((result) => key(result, ...WIRE_FACTORS) === key(same[0], ...WIRE_FACTORS));
-      return { title: title(same[0]), results: sortedBy([...base, ...same], (result) => result.ranks) };
+      // Where the same case ran with --ranks 1, that is the one that belongs to the series.
+      const exchanging = base.filter((result) => result.communication);
+      const byRanks = groups([...(exchanging.length ? exchanging : base), ...same], (result) => keyWithout(result, []));
+      return { title: title(same[0]), batchRule, members: same, results: sortedBy(byRanks.map(asOneResult), (result) => result.ranks) };
     });
   };
   const length = ({ results }) => valuesOf(results, "ranks").length;
   const candidates = BATCH_RULES.flatMap((batchRule) => THREAD_RULES.flatMap((threadRule) => seriesBy(batchRule, threadRule)));
-  // A result fits several rules. A shorter series is kept only for a result that no longer one has.
+  // A result fits several rules. A shorter series is kept only for a result that no longer one has, or if it
+  // scales the batch in the other way.
   const kept = [];
   for (const series of sortedBy(candidates, (one) => -length(one))) {
-    const isNew = (result) => result.ranks > 1 && !kept.some((one) => one.results.includes(result));
-    if (series.results.some(isNew)) kept.push(series);
+    const rivals = length(series) > 1 ? kept.filter((one) => one.batchRule === series.batchRule) : kept;
+    if (series.members.some((result) => !rivals.some((one) => one.members.includes(result)))) kept.push(series);
   }
   return kept;
 }

@@ -53,15 +53,16 @@ class Emulator final : public Environments {
 }  // namespace
 
 Game emulated_game(std::vector<std::string> command, const std::string& name) {
-  const auto open = [command = std::move(command), name](int64_t count, Random random, int threads) {
+  const auto open = [command = std::move(command), name](Copies copies, Random random, int threads) {
     // The emulator's seeds are 32-bit, and count up from this one.
     constexpr int64_t kSeeds = 1 << 30;
     std::vector<std::string> words = command;
-    words.insert(words.end(), {name, std::to_string(count), std::to_string(random.below(0, kSeeds)),
-                               std::to_string(threads)});
+    words.insert(words.end(),
+                 {name, std::to_string(copies.count), std::to_string(random.below(0, kSeeds) + copies.first),
+                  std::to_string(threads)});
     return std::make_unique<Emulator>(words, name);
   };
-  return {.actions = open(1, Random(0), 1)->actions(),
+  return {.actions = open({1}, Random(0), 1)->actions(),
           .note = fmt::format("Atari's {}, in the Arcade Learning Environment. A step is four frames.", name),
           .open = open};
 }

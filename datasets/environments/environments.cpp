@@ -10,23 +10,33 @@ namespace {
 
 class Noise final : public Environments {
  public:
-  explicit Noise(Random random) : random_(random) {}
+  Noise(Copies copies, Random random) : copies_(copies), random_(random) {}
 
   void start(std::span<uint8_t> screens) override {
-    for (uint8_t& pixel : screens) pixel = static_cast<uint8_t>(random_.bits(draws_++));
+    ++steps_;
+    for (int64_t copy = 0; copy < copies_.count; ++copy) {
+      const Random pixels = draws_of(copy).fork("screen");
+      for (int64_t at = 0; at < kScreenArea; ++at)
+        screens[copy * kScreenArea + at] = static_cast<uint8_t>(pixels.bits(at));
+    }
   }
 
   void step(std::span<const int32_t>, const Outcome& outcome) override {
     constexpr int64_t kMeanEpisodeSteps = 8;
     start(outcome.screens);
-    // Some are large enough to be clipped.
-    for (float& reward : outcome.rewards) reward = random_.normal(draws_++);
-    for (uint8_t& ended : outcome.ended) ended = random_.below(draws_++, kMeanEpisodeSteps) == 0 ? 1 : 0;
+    for (int64_t copy = 0; copy < copies_.count; ++copy) {
+      // Some are large enough to be clipped.
+      outcome.rewards[copy] = draws_of(copy).normal(0);
+      outcome.ended[copy] = draws_of(copy).below(1, kMeanEpisodeSteps) == 0 ? 1 : 0;
+    }
   }
 
  private:
+  Random draws_of(int64_t copy) const { return random_.fork(copies_.first + copy).fork(steps_); }
+
+  Copies copies_;
   Random random_;
-  uint64_t draws_ = 0;
+  uint64_t steps_ = 0;
 };
 
 }  // namespace
@@ -42,7 +52,7 @@ Game find_game(const std::string& name) {
   require<UsageError>(name == "none", "env is pong, none, or ale:GAME such as ale:breakout; not '{}'", name);
   return {.actions = Pong::kActions,
           .note = "No game is played: the same prepared screens of noise serve every rollout.",
-          .open = [](int64_t, Random random, int) { return std::make_unique<Noise>(random); },
+          .open = [](Copies copies, Random random, int) { return std::make_unique<Noise>(copies, random); },
           .responds = false};
 }
 

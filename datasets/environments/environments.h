@@ -30,14 +30,23 @@ class Environments {
   /// Gives the first screens. Called once, before any step.
   virtual void start(std::span<uint8_t> screens) = 0;
   virtual void step(std::span<const int32_t> actions, const Outcome& outcome) = 0;
+
+  /// Bytes from which `restore` goes on with the same games. Empty where that cannot be done.
+  virtual std::string save() const { return {}; }
+  virtual void restore(std::string_view /*saved*/) {}
+};
+
+/// Copies of a game. Each depends on the seed and its own number alone.
+struct Copies {
+  int64_t count, first = 0;
 };
 
 struct Game {
   int64_t actions;
   /// What the user should know of it.
   std::string note;
-  /// Opens `count` copies, which may use `threads` while they step.
-  std::function<std::unique_ptr<Environments>(int64_t count, Random random, int threads)> open;
+  /// Opens copies, which may use `threads` while they step.
+  std::function<std::unique_ptr<Environments>(Copies copies, Random random, int threads)> open;
   /// False when screens and rewards are the same whatever is played, so that they can be prepared.
   bool responds = true;
 };

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/core/error.h"
+
 namespace tally {
 namespace {
 
@@ -34,9 +36,10 @@ void draw_box(std::span<uint8_t> screen, int left, float top, int width, int hei
 
 class Tables final : public Environments {
  public:
-  Tables(int64_t count, Random random) {
-    games_.reserve(count);
-    for (int64_t index = 0; index < count; ++index) games_.emplace_back(random.fork(index));
+  Tables(Copies copies, Random random) {
+    games_.reserve(copies.count);
+    for (int64_t index = 0; index < copies.count; ++index)
+      games_.emplace_back(random.fork(copies.first + index));
   }
 
   void start(std::span<uint8_t> screens) override { draw(screens); }
@@ -48,6 +51,17 @@ class Tables final : public Environments {
       outcome.ended[index] = step.ended ? 1 : 0;
     }
     draw(outcome.screens);
+  }
+
+  std::string save() const override {
+    static_assert(std::is_trivially_copyable_v<Pong> && sizeof(Pong) == 48, "checkpoints hold this layout");
+    return {reinterpret_cast<const char*>(games_.data()), games_.size() * sizeof(Pong)};
+  }
+
+  void restore(std::string_view saved) override {
+    require(saved.size() == games_.size() * sizeof(Pong), "the saved games are not {} games of pong",
+            games_.size());
+    std::ranges::copy(saved, reinterpret_cast<char*>(games_.data()));
   }
 
  private:
@@ -116,7 +130,7 @@ Pong::Step Pong::score(bool player_won) {
 Game pong_game() {
   return {.actions = Pong::kActions,
           .note = "This pong is Tally's own small game, not Atari's; that one is --set env=ale:pong.",
-          .open = [](int64_t count, Random random, int) { return std::make_unique<Tables>(count, random); }};
+          .open = [](Copies copies, Random random, int) { return std::make_unique<Tables>(copies, random); }};
 }
 
 }  // namespace tally

@@ -5,6 +5,16 @@
 #include "engine/ops/frames.h"
 
 namespace tally {
+namespace {
+
+/// What one rollout leaves for the next.
+std::vector<std::string> carried_names() {
+  std::vector<std::string> names{Rollout::ages(0)};
+  for (int64_t index = 0; index < kStackedFrames; ++index) names.push_back(Rollout::screen(index));
+  return names;
+}
+
+}  // namespace
 
 Rollout::Rollout(std::unique_ptr<Environments> environments, int64_t count, int64_t steps)
     : environments_(std::move(environments)), steps_(steps), ended_(count) {
@@ -33,6 +43,26 @@ void Rollout::carry_over() {
     tensors.at(screen(index)).bytes.swap(tensors.at(screen(index + steps_)).bytes);
   }
   tensors.at(ages(0)).bytes.swap(tensors.at(ages(steps_)).bytes);
+}
+
+std::string Rollout::save() const {
+  const std::string games = environments_->save();
+  if (games.empty()) return {};
+  std::string saved;
+  for (const std::string& name : carried_names()) {
+    const std::span<const char> bytes = tensors.at(name).elements<char>();
+    saved.append(bytes.begin(), bytes.end());
+  }
+  return saved + games;
+}
+
+void Rollout::restore(std::string_view saved) {
+  for (const std::string& name : carried_names()) {
+    const std::span<char> bytes = tensors.at(name).elements<char>();
+    require(saved.size() >= bytes.size(), "the saved games are cut short");
+    saved.remove_prefix(saved.copy(bytes.data(), bytes.size()));
+  }
+  environments_->restore(saved);
 }
 
 }  // namespace tally

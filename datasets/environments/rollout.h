@@ -23,6 +23,10 @@ class Rollout {
   /// Makes the end of this rollout the start of the next.
   void carry_over();
 
+  /// Between two rollouts: bytes from which `restore` goes on. Empty where the games cannot be saved.
+  std::string save() const;
+  void restore(std::string_view saved);
+
   /// Others may add inputs of their own.
   HostTensors tensors;
 

@@ -33,10 +33,13 @@ int64_t checked_batch_size(const ImageBatchOptions& options) {
 
 TrainingImageBatches::TrainingImageBatches(const std::shared_ptr<const ImageSet>& images,
                                            const ImageBatchOptions& options)
-    : steps_per_epoch_(images->size() / checked_batch_size(options)),
+    : steps_per_epoch_(images->size() / (checked_batch_size(options) * options.shard.parts())),
       loader_(
-          [images, options, steps = steps_per_epoch_](int64_t step) {
-            const int64_t epoch = step / steps, first = step % steps * options.batch_size;
+          [images, options, steps = steps_per_epoch_](int64_t index) {
+            const auto [step, part] = options.shard.place_of(index / options.draws);
+            const int64_t draw = step * options.draws + index % options.draws;
+            const int64_t epoch = draw / steps,
+                          first = (draw % steps * options.shard.parts() + part) * options.batch_size;
             const Random random = Random(options.seed).fork("images").fork(epoch),
                          order = random.fork("order");
             Batch batch = make_batch(
@@ -44,22 +47,27 @@ TrainingImageBatches::TrainingImageBatches(const std::shared_ptr<const ImageSet>
                 [&](int64_t row) { return shuffled(order, first + row, images->size()); },
                 random.fork("augmentation"));
             batch.epoch = epoch;
+            batch.step = step;
+            batch.samples_before = part * options.batch_size;
             return batch;
           },
           options.threads) {
   require<UsageError>(steps_per_epoch_ > 0, "the {} training images do not fill a batch of {}",
-                      images->size(), options.batch_size);
+                      images->size(), options.batch_size * options.shard.parts());
+}
+
+Batch evaluation_batch(const ImageSet& images, const ImageBatchOptions& options, int64_t first, int64_t end) {
+  return make_batch(
+      images, options, std::min(options.batch_size, end - first), [&](int64_t row) { return first + row; },
+      Random(options.seed));
 }
 
 EvaluationImageBatches::EvaluationImageBatches(const std::shared_ptr<const ImageSet>& images,
-                                               const ImageBatchOptions& options)
+                                               const ImageBatchOptions& options, int64_t first, int64_t end)
     : loader_(
-          [images, options](int64_t step) {
-            const int64_t first = step * options.batch_size;
-            return make_batch(
-                *images, options, std::min(options.batch_size, images->size() - first),
-                [&](int64_t row) { return first + row; }, Random(options.seed));
+          [=](int64_t step) {
+            return evaluation_batch(*images, options, first + step * options.batch_size, end);
           },
-          options.threads, (images->size() + options.batch_size - 1) / checked_batch_size(options)) {}
+          options.threads, ceil_div(end - first, checked_batch_size(options))) {}
 
 }  // namespace tally

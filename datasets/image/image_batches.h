@@ -3,6 +3,7 @@
 #include "datasets/batch.h"
 #include "datasets/image/image_set.h"
 #include "datasets/parallel_loader.h"
+#include "datasets/shard.h"
 
 namespace tally {
 
@@ -14,6 +15,9 @@ struct ImageBatchOptions {
   ImageTransform transform;
   uint64_t seed = 0;
   int threads = default_loader_threads();
+  /// For training: the batches are this rank's parts, and a step takes `draws` of each, one after the other.
+  Shard shard;
+  int64_t draws = 1;
 };
 
 /// Full batches without end. The order depends on the seed and the epoch, and an image's augmentation on
@@ -31,10 +35,17 @@ class TrainingImageBatches {
   ParallelLoader<Batch> loader_;
 };
 
-/// Each image once, in the set's order. The last batch is filled up with black images of label 0.
+/// Up to a batch of images from `first` on, and before `end`.
+Batch evaluation_batch(const ImageSet& images, const ImageBatchOptions& options, int64_t first, int64_t end);
+
+/// Each image from `first` to before `end` once, in the set's order. The last batch is filled up with black
+/// images of label 0.
 class EvaluationImageBatches {
  public:
-  EvaluationImageBatches(const std::shared_ptr<const ImageSet>& images, const ImageBatchOptions& options);
+  EvaluationImageBatches(const std::shared_ptr<const ImageSet>& images, const ImageBatchOptions& options,
+                         int64_t first, int64_t end);
+  EvaluationImageBatches(const std::shared_ptr<const ImageSet>& images, const ImageBatchOptions& options)
+      : EvaluationImageBatches(images, options, 0, images->size()) {}
 
   bool done() const { return loader_.done(); }
   Batch next() { return loader_.next(); }

@@ -44,12 +44,7 @@ Rectangle central_square(ImageSize image, int64_t side, int64_t short_side) {
   return {left, top, right, bottom};
 }
 
-void render(const ImageTransform& transform, ImageView image, const Rectangle& part, const Random& random,
-            std::span<uint8_t> out) {
-  const bool mirror = transform.random_mirror && random.below(0, 2) == 1;
-  resize(image, part, transform.size(), mirror, out);
-  if (transform.padding == 0) return;
-
+void shift(const ImageTransform& transform, const Random& random, std::span<uint8_t> out) {
   const int64_t side = transform.side, padding = transform.padding;
   const int64_t right = random.below(1, 2 * padding + 1) - padding;
   const int64_t down = random.below(2, 2 * padding + 1) - padding;
@@ -63,6 +58,22 @@ void render(const ImageTransform& transform, ImageView image, const Rectangle& p
   }
 }
 
+void cut_out(const ImageTransform& transform, const Random& random, std::span<uint8_t> out) {
+  constexpr uint8_t kGrey = 120;
+  const int64_t side = transform.side, hole = transform.cutout;
+  const int64_t left = random.below(3, side - hole + 1), top = random.below(4, side - hole + 1);
+  for (int64_t y = top; y < top + hole; ++y)
+    std::fill_n(&out[(y * side + left) * kImageChannels], hole * kImageChannels, kGrey);
+}
+
+void render(const ImageTransform& transform, ImageView image, const Rectangle& part, const Random& random,
+            std::span<uint8_t> out) {
+  const bool mirror = transform.random_mirror && random.below(0, 2) == 1;
+  resize(image, part, transform.size(), mirror, out);
+  if (transform.padding > 0) shift(transform, random, out);
+  if (transform.cutout > 0) cut_out(transform, random, out);
+}
+
 }  // namespace
 
 void ImageTransform::validate() const {
@@ -71,6 +82,7 @@ void ImageTransform::validate() const {
   require<UsageError>(short_side >= side, "a crop of {} pixels does not fit in images resized to {}", side,
                       short_side);
   require<UsageError>(padding >= 0, "padding cannot be {} pixels", padding);
+  require<UsageError>(cutout <= side, "a hole of {} pixels does not fit in images of {}", cutout, side);
 }
 
 Rectangle ImageTransform::choose_part(ImageSize image, const Random& random) const {

@@ -38,6 +38,8 @@ struct ImageTransform {
 
   int64_t side = 0, short_side = 0, padding = 0;
   bool random_part = false, random_mirror = false;
+  /// The side of a square that is painted grey at a random place.
+  int64_t cutout = 0;
 };
 
 }  // namespace tally

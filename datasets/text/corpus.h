@@ -33,6 +33,11 @@ class Sentences {
     for (const Token token : sentence) tokens_.push_back(token);
     starts_.push_back(std::ssize(tokens_));
   }
+  Sentences part(int64_t first, int64_t end) const {
+    Sentences some;
+    for (int64_t index = first; index < end; ++index) some.add((*this)[index]);
+    return some;
+  }
   /// Of all sentences.
   std::deque<Token>& tokens() { return tokens_; }
 

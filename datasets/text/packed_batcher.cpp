@@ -125,16 +125,28 @@ Packing::Packing(const Pairs& pairs, const Capacity& capacity, Random random) : 
   }
 }
 
-PackedBatcher::PackedBatcher(const Pairs& pairs, const Capacity& capacity, uint64_t seed)
-    : pairs_(pairs), capacity_(capacity), random_(Random(seed).fork("order")) {}
+PackedBatcher::PackedBatcher(const Pairs& pairs, const Capacity& capacity, uint64_t seed, const Shard& shard)
+    : pairs_(pairs), capacity_(capacity), shard_(shard), random_(Random(seed).fork("order")) {}
+
+int64_t PackedBatcher::steps_in_epoch_of(int64_t step) {
+  while (step >= first_step_ + steps_) {
+    packing_.emplace(pairs_, capacity_, random_.fork(++epoch_));
+    first_step_ += std::exchange(steps_, ceil_div(packing_->size(), shard_.parts()));
+  }
+  return steps_;
+}
 
 Batch PackedBatcher::next() {
-  if (!packing_ || dealt_ == packing_->size()) {
-    packing_ = packing_of(++epoch_);
-    dealt_ = 0;
-  }
-  Batch batch = pack_pairs(pairs_, (*packing_)[dealt_++], capacity_);
+  const auto [step, part] = shard_.place_of(dealt_++);
+  steps_in_epoch_of(step);
+  const int64_t first = (step - first_step_) * shard_.parts();
+  const bool is_borrowed = first + part >= packing_->size();
+  const int64_t index = is_borrowed ? first : first + part;
+  Batch batch = pack_pairs(pairs_, (*packing_)[index], capacity_);
+  if (is_borrowed) batch.count_as_empty();
   batch.epoch = epoch_;
+  batch.step = step;
+  batch.samples_before = packing_->pairs_before(index) - packing_->pairs_before(first);
   return batch;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "datasets/batch.h"
+#include "datasets/shard.h"
 #include "datasets/text/corpus.h"
 #include "engine/core/random.h"
 
@@ -37,28 +38,30 @@ class Packing {
   std::span<const int64_t> operator[](int64_t batch) const {
     return std::span(order_).subspan(starts_[batch], starts_[batch + 1] - starts_[batch]);
   }
+  int64_t pairs_before(int64_t batch) const { return starts_[batch]; }
 
  private:
   std::vector<int64_t> order_, starts_{0};
 };
 
-/// Deals out each pair once an epoch, in an order that depends on the seed and the epoch alone.
+/// Deals out each pair once an epoch, in an order that depends on the seed and the epoch alone. The parts of
+/// a step are batches that follow each other.
 class PackedBatcher {
  public:
   /// `pairs` must outlive this.
-  PackedBatcher(const Pairs& pairs, const Capacity& capacity, uint64_t seed);
+  PackedBatcher(const Pairs& pairs, const Capacity& capacity, uint64_t seed, const Shard& shard = {});
 
   Batch next();
-  /// It differs a little between epochs.
-  int64_t batches_in(int64_t epoch) const { return packing_of(epoch).size(); }
+  /// Of the epoch that has this step, since it differs a little between them. Steps must not go back.
+  int64_t steps_in_epoch_of(int64_t step);
 
  private:
-  Packing packing_of(int64_t epoch) const { return {pairs_, capacity_, random_.fork(epoch)}; }
-
   const Pairs& pairs_;
   Capacity capacity_;
+  Shard shard_;
   Random random_;
-  int64_t epoch_ = -1, dealt_ = 0;
+  int64_t dealt_ = 0;
+  int64_t epoch_ = -1, first_step_ = 0, steps_ = 0;
   std::optional<Packing> packing_;
 };
 

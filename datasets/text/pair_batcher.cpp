@@ -63,14 +63,18 @@ Bucket bucket_of(const Batch& batch) {
   return {batch.tensors.at("source").type.shape.at(0), batch.tensors.at("target_input").type.shape.at(0)};
 }
 
-PairBatcher::PairBatcher(const Pairs& pairs, std::vector<Bucket> buckets, int64_t batch_size, uint64_t seed)
+PairBatcher::PairBatcher(const Pairs& pairs, std::vector<Bucket> buckets, int64_t batch_size, uint64_t seed,
+                         const Shard& shard)
     : pairs_(pairs),
       buckets_(std::move(buckets)),
-      batch_size_(batch_size),
+      shard_(shard),
+      batch_size_(batch_size * shard.parts()),
       random_(Random(seed).fork("order")) {}
 
-void PairBatcher::start_epoch() {
-  const Random random = random_.fork(++epoch_);
+void PairBatcher::start_epoch(int64_t epoch) {
+  epoch_ = epoch;
+  slices_.clear();
+  const Random random = random_.fork(epoch);
   std::vector<std::vector<int64_t>> members(buckets_.size());
   for (int64_t index = 0; index < pairs_.size(); ++index) {
     const Bucket steps = steps_of(pairs_, index);
@@ -92,11 +96,15 @@ void PairBatcher::start_epoch() {
 }
 
 Batch PairBatcher::next() {
-  if (slices_.empty()) start_epoch();
-  const auto [bucket, first, count] = slices_.back();
-  slices_.pop_back();
-  Batch batch = make_batch(pairs_, std::span(order_).subspan(first, count), buckets_[bucket],
-                           static_cast<int64_t>(batch_size_));
+  const auto [step, part] = shard_.place_of(dealt_++);
+  const int64_t steps = ceil_div(pairs_.size(), static_cast<int64_t>(batch_size_));
+  if (step / steps != epoch_) start_epoch(step / steps);
+  const auto [bucket, first, count] = slices_.at(steps - 1 - step % steps);
+  const Shard::Rows rows = shard_.rows_of(part, static_cast<int64_t>(count));
+  Batch batch = make_batch(pairs_, std::span(order_).subspan(first + rows.first, rows.count),
+                           buckets_[bucket], static_cast<int64_t>(batch_size_) / shard_.parts());
+  if (rows.are_borrowed) batch.count_as_empty();
+  batch.step = step;
   batch.epoch = epoch_;
   return batch;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "datasets/batch.h"
+#include "datasets/shard.h"
 #include "datasets/text/buckets.h"
 #include "engine/core/random.h"
 
@@ -31,7 +32,8 @@ Bucket bucket_of(const Batch& batch);
 class PairBatcher {
  public:
   /// Each bucket holds the one before, and the last holds every pair. `pairs` must outlive this.
-  PairBatcher(const Pairs& pairs, std::vector<Bucket> buckets, int64_t batch_size, uint64_t seed);
+  PairBatcher(const Pairs& pairs, std::vector<Bucket> buckets, int64_t batch_size, uint64_t seed,
+              const Shard& shard = {});
 
   Batch next();
 
@@ -39,15 +41,17 @@ class PairBatcher {
   struct Slice {
     size_t bucket, first, count;
   };
-  void start_epoch();
+  void start_epoch(int64_t epoch);
 
   const Pairs& pairs_;
   std::vector<Bucket> buckets_;
+  Shard shard_;
+  /// Of a whole step.
   size_t batch_size_;
   Random random_;
-  int64_t epoch_ = -1;
+  int64_t epoch_ = -1, dealt_ = 0;
   std::vector<int64_t> order_;
-  /// The parts of `order_` that this epoch has yet to deal.
+  /// The parts of `order_` that this epoch deals, from the last to the first.
   std::vector<Slice> slices_;
 };
 

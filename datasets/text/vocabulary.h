@@ -27,6 +27,7 @@ class Vocabulary {
 
   int64_t size() const { return std::ssize(words_); }
   const std::string& word(Token token) const { return words_.at(token); }
+  const std::vector<std::string>& words() const { return words_; }
   /// The words with spaces between them.
   std::string text(std::span<const Token> tokens) const;
   /// A hash of the words and their order.

@@ -1,6 +1,7 @@
 #include "engine/core/files.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -13,6 +14,19 @@
 namespace tally {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// Else a power cut could leave the new name without its contents, and a file server report a full disk too
+/// late.
+void flush_to_disk(const fs::path& path) {
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  const int error = fsync(file) == 0 ? 0 : errno;
+  close(file);
+  require(error == 0 || error == EINVAL, "cannot write {}: {}", path.string(), std::strerror(error));
+}
+
+}  // namespace
 
 fs::path cache_directory() {
   for (const auto& [variable, below] :
@@ -38,6 +52,7 @@ void write_atomically(const fs::path& path, const std::function<void(std::ostrea
     if (stream) write(stream);
     stream.close();
     require(stream.good(), "cannot write {}: {}", path.string(), std::strerror(errno));
+    flush_to_disk(partial);
     fs::rename(partial, path);
   } catch (...) {
     fs::remove(partial, ignored);

@@ -49,6 +49,8 @@ struct NormalizedConvolution {
   NormalizedConvolution(ParameterStore& store, const std::string& convolution_name,
                         const std::string& norm_name, int64_t in, int64_t out, const Window& window,
                         const BatchNormOptions& options = {});
+  NormalizedConvolution(const Convolution& first, const BatchNorm& second)
+      : convolution(first), norm(second) {}
 
   /// In evaluation the norm folds into the filter, inside the graph, so the filter can still be trained.
   Tensor operator()(Tensor images, NormMode mode, const NormTail& tail = {}) const;

@@ -64,6 +64,14 @@ std::vector<Variable*> ParameterStore::weights(std::string_view prefix) const {
   return chosen;
 }
 
+std::vector<Variable*> ParameterStore::of_category(Category category) {
+  std::vector<Variable*> chosen;
+  for (Variable& variable : variables_) {
+    if (variable.category == category) chosen.push_back(&variable);
+  }
+  return chosen;
+}
+
 HostTensors ParameterStore::read_weights(Device& device) const {
   HostTensors values;
   for (Variable* weight : saved_)

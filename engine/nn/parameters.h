@@ -39,6 +39,9 @@ class ParameterStore {
   /// The weights to train; those whose names start with `prefix`, if given.
   const std::vector<Variable*>& weights() const { return weights_; }
   std::vector<Variable*> weights(std::string_view prefix) const;
+  /// What files of weights hold: all weights, frozen or not, and statistics.
+  const std::vector<Variable*>& saved() const { return saved_; }
+  std::vector<Variable*> of_category(Category category);
   int64_t parameter_count() const { return parameter_count_; }
 
   /// Both take in frozen weights and statistics, and have the axes of files.

@@ -48,7 +48,7 @@ Tensor bias_correction(double beta, Tensor step) {
 }
 
 Tensors plain_update(const Node& node, const Tensors& inputs) {
-  const auto& [beta1, beta2, epsilon, clip_norm, weight_decay] = node.as<UpdateAttributes>();
+  const auto& [beta1, beta2, epsilon, clip_norm, weight_decay, nesterov] = node.as<UpdateAttributes>();
   const UpdateRule rule = rule_of(node);
   const Tensor scale = minimum(clip_norm / (sqrt(inputs[0]) + 1e-6), 1.0);
   const auto kept = [](Tensor moment, Tensor value) {
@@ -63,6 +63,7 @@ Tensors plain_update(const Node& node, const Tensors& inputs) {
     Tensor direction;
     if (rule == UpdateRule::sgd) {
       direction = kept(inputs[at + 2], inputs[at + 2] * beta1 + gradient);
+      if (nesterov) direction = direction * beta1 + gradient;
     } else if (rule == UpdateRule::rms_prop) {
       direction = gradient / (sqrt(mean_square(inputs[at + 2])) + epsilon);
     } else {

@@ -37,9 +37,12 @@ struct UpdateAttributes {
   double clip_norm = 1;
   /// This much of a weight is added to its clipped gradient.
   double weight_decay = 0;
+  /// SGD steps by the gradient plus beta1 times the new sum, in place of that sum.
+  bool nesterov = false;
 
   std::string text() const {
-    return fmt::format("{} {} {} {} {}", beta1, beta2, epsilon, clip_norm, weight_decay);
+    return fmt::format("{} {} {} {} {}{}", beta1, beta2, epsilon, clip_norm, weight_decay,
+                       nesterov ? " nesterov" : "");
   }
 };
 

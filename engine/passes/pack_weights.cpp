@@ -28,9 +28,9 @@ Graph pack_weights(const Graph& graph, const PassTarget& target) {
     };
     for (int b = 1; b < 2 * attributes.terms; b += 2) {
       const Tensor& weight = node.inputs[b];
-      if (!independent[weight.node().id] || std::ranges::count_if(readers.of(weight), reads_alike) < 2) {
-        return std::nullopt;
-      }
+      const bool is_reused =
+          target.frozen_weights || std::ranges::count_if(readers.of(weight), reads_alike) > 1;
+      if (!independent[weight.node().id] || !is_reused) return std::nullopt;
     }
 
     Tensors inputs = rewriter(node.inputs);

@@ -11,6 +11,8 @@ namespace {
 struct Pass {
   const char* name;
   Graph (*run)(const Graph&, const PassTarget&);
+  /// Set for the passes that the target calls for or not, and the user cannot switch off.
+  bool (*is_needed)(const PassTarget&) = nullptr;
 };
 
 // Simplifying exposes the sums that merge, and merging exposes casts that fold into products.
@@ -25,9 +27,12 @@ constexpr std::array kPipeline{
     // Filter gradients have lost their casts by now, and two merged batches may match a double one.
     Pass{"merge_step_gradients", merge_step_gradients},
     Pass{"scatter_in_place", scatter_in_place},
+    Pass{"recompute_blocks", recompute_blocks,
+         [](const PassTarget& target) { return target.recomputation.blocks > 0; }},
     Pass{"recompute", recompute},
     Pass{"recompute_layer_norms", recompute_layer_norms},
-    Pass{"lower", lower},
+    Pass{"replicate", replicate, [](const PassTarget& target) { return target.replication.is_active(); }},
+    Pass{"lower", lower, [](const PassTarget&) { return true; }},
     Pass{"fuse_lstm_steps", fuse_lstm_steps},
     Pass{"fuse_sample_norm_sums", fuse_sample_norm_sums},
     Pass{"pack_weights", pack_weights},
@@ -40,7 +45,7 @@ constexpr std::array kPipeline{
 std::vector<std::string> optional_passes() {
   std::vector<std::string> names;
   for (const Pass& pass : kPipeline) {
-    if (pass.run != lower && std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
+    if (pass.is_needed == nullptr && std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
   }
   return names;
 }
@@ -49,7 +54,7 @@ Graph run_passes(const Graph& graph, const PassTarget& target, const std::set<st
   Graph result;
   const Graph* current = &graph;
   for (const Pass& pass : kPipeline) {
-    if (pass.run != lower && switched_off.contains(pass.name)) continue;
+    if (pass.is_needed != nullptr ? !pass.is_needed(target) : switched_off.contains(pass.name)) continue;
     result = pass.run(*current, target);
     verify(result);
     current = &result;

@@ -5,13 +5,26 @@
 
 #include "engine/graph/device_traits.h"
 #include "engine/graph/graph.h"
+#include "engine/passes/replication.h"
 
 namespace tally {
 
-/// The device that a graph is being prepared for.
+/// The forward pass is cut into blocks that keep equally much for the backward pass. The first `share` of
+/// them keep only their inputs instead. The first layers hold the most memory for the least work.
+struct Recomputation {
+  int blocks = 0;
+  double share = 1;
+};
+
+/// The device that a graph is being prepared for, and how it will run there.
 struct PassTarget {
   DeviceTraits traits;
   std::function<bool(const Node&)> has_kernel;
+  /// What is made from weights will be computed once, not in each run.
+  bool frozen_weights = false;
+  Recomputation recomputation;
+  Replication replication;
+  GradientBuckets* buckets = nullptr;
 };
 
 /// Removes repeated work, needless casts and products with one.
@@ -32,9 +45,15 @@ Graph fuse_epilogues(const Graph& graph, const PassTarget& target);
 Graph recompute(const Graph& graph, const PassTarget& target);
 /// Does so for a layer norm's result, which is one multiplication away from what its own gradient keeps.
 Graph recompute_layer_norms(const Graph& graph, const PassTarget& target);
+/// Computes whole blocks of the forward pass again when the backward pass gets to them. Cuts where little
+/// crosses.
+Graph recompute_blocks(const Graph& graph, const PassTarget& target);
+/// Weights each gradient by its share of the step, and sums it over runs and ranks before the update. A
+/// bucket of gradients starts on its way as soon as it is complete.
+Graph replicate(const Graph& graph, const PassTarget& target);
 /// Adds scattered rows straight to the rest of their sum, as for an embedding that is used more than once.
 Graph scatter_in_place(const Graph& graph, const PassTarget& target);
-/// Expands or decomposes ops until each has a kernel. The one pass that cannot be switched off.
+/// Expands or decomposes ops until each has a kernel.
 Graph lower(const Graph& graph, const PassTarget& target);
 /// Joins an LSTM cell, or its gradient, with the product before it.
 Graph fuse_lstm_steps(const Graph& graph, const PassTarget& target);

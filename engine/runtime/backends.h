@@ -21,8 +21,8 @@ struct RegisterBackend {
 void load_plugin(const std::filesystem::path& library);
 
 /// Opens "cpu", "cuda", "cuda:N", or "auto" (a GPU when one is usable). Loads the CUDA module on demand,
-/// and says why when it cannot.
-std::unique_ptr<Device> open_device(const std::string& name, int threads = 0);
+/// and says why when it cannot. Ranks on one machine each skip the GPUs of those before.
+std::unique_ptr<Device> open_device(const std::string& name, int threads = 0, int gpus_to_skip = 0);
 
 /// Whether an NVIDIA driver is installed, found without loading the CUDA module.
 bool has_nvidia_driver();

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/graph/rewrite.h"
+#include "engine/ops/collectives.h"
 #include "engine/ops/layout.h"
 #include "engine/ops/leaves.h"
 #include "engine/runtime/device.h"
@@ -95,6 +96,10 @@ class PlanMaker {
 
   void add_launch(const Node& node) {
     for (const Tensor& output : node.outputs()) {
+      if (is_sum_over_ranks(node)) {
+        storage_.hold_within(output, node.inputs[0], 0);
+        continue;
+      }
       storage_.hold(output, storage_.add_block({.bytes = output.type().bytes(),
                                                 .first = launch_count(),
                                                 .last = launch_count(),
@@ -112,7 +117,7 @@ class PlanMaker {
           Block& block = storage_.blocks[index];
           block.last = launch;
           // What the optimizer takes from the backward pass is a weight's gradient.
-          if (node.origin.phase == Phase::update && block.category == Category::activation_gradients) {
+          if (node.origin.phase >= Phase::communication && block.category == Category::activation_gradients) {
             block.category = Category::weight_gradients;
           }
         }
@@ -201,7 +206,7 @@ class PlanMaker {
       }
     };
     for (const PlannedLaunch& launch : plan_.launches) {
-      if (launch.node->op->updated_inputs == nullptr) continue;
+      if (launch.node->op->updated_inputs == nullptr || launch.node->is(kShareVariables)) continue;
       std::ranges::for_each(launch.inputs, require_unchanged);
       for (const int input : launch.node->updated_inputs()) {
         require(launch.inputs[input].variable != nullptr, "{} can only update variables",

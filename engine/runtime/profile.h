@@ -7,6 +7,8 @@
 
 namespace tally {
 
+class Program;
+
 /// Totals over all profiled runs.
 struct Profile {
   struct Key {
@@ -23,11 +25,31 @@ struct Profile {
   std::map<Key, Totals> kernels;
   /// Each launch with the idle time before it, so the phases add up to the runs' length.
   std::map<Phase, double> phase_seconds;
-  /// The sum of the kernels' seconds.
+  /// The sum of the kernels' seconds, without collectives.
   double busy_seconds = 0;
 
-  void add_run(std::span<const Node* const> nodes, std::span<const Kernel* const> kernels_used,
-               std::span<const TimeSpan> spans);
+  /// An exchange between ranks. Its times count the work before it, and no waiting.
+  struct Exchange {
+    bool sums;
+    double bytes, ready_seconds, needed_seconds;
+  };
+  std::vector<Exchange> exchanges;
+  /// The runs' length without their waits for other ranks.
+  double working_seconds = 0;
+  /// Spent here, between the runs.
+  double bookkeeping_seconds = 0;
+
+  /// Told of each run, with spans that do not overlap.
+  using Spans = std::span<const std::optional<TimeSpan>>;
+  std::function<void(const Program&, Spans)> on_run;
+
+  void add_run(const Program& program, std::vector<std::optional<TimeSpan>> spans);
+
+ private:
+  void note_exchange(const Node& collective);
+
+  /// Places in `exchanges`, by slot.
+  std::map<int, size_t> started_;
 };
 
 }  // namespace tally

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/ops/collectives.h"
 #include "engine/runtime/runtime.h"
 #include "engine/runtime/trial.h"
 #include "engine/runtime/variables.h"
@@ -56,7 +57,9 @@ Program::Program(Runtime& runtime, Plan plan, double model_flops)
 void Program::choose_kernels() {
   while (kernels_.size() < nodes_.size()) {
     const Node& node = *nodes_[kernels_.size()];
-    kernels_.push_back(&runtime_.tuner_.kernel_for(node));
+    kernels_.push_back(is_collective(node) ? &collectives_.emplace_back(collective_kernel(
+                                                 node, runtime_.device(), runtime_.options().communicator))
+                                           : &runtime_.tuner_.kernel_for(node));
     flops_.executed += kernels_.back()->flops - node.flops();
   }
 }
@@ -88,10 +91,28 @@ std::vector<BoundLaunch> Program::bind() {
 
 void Program::prepare() {
   choose_kernels();
+  runtime_.frozen_.compute(runtime_.device());
   runtime_.arena_.base();
   if (arena_generation_ == runtime_.arena_.generation()) return;
-  replay_ = runtime_.device().capture(bind());
+  segments_.emplace(runtime_.device(), nodes_, bind(), runtime_.options().replication.accumulation > 1);
   arena_generation_ = runtime_.arena_.generation();
+}
+
+void Program::stage_inputs(const HostTensors& inputs, std::byte* staging) const {
+  for (const auto& [name, port] : plan_.inputs) {
+    std::byte* place = staging + port.staged_offset;
+    if (name == kShareInput || name == kCarriesInput) {
+      const double value =
+          name == kShareInput ? runtime_.part.share : static_cast<double>(!runtime_.part.is_first);
+      encode({&value, 1}, DType::f32, place);
+      continue;
+    }
+    const auto given = inputs.find(name);
+    require(given != inputs.end(), "the program needs an input '{}'", name);
+    require(given->second.type == port.type, "input '{}' must be {}, not {}", name, port.type,
+            given->second.type);
+    std::memcpy(place, given->second.bytes.data(), given->second.bytes.size());
+  }
 }
 
 Run Program::run(const HostTensors& inputs) {
@@ -99,14 +120,7 @@ Run Program::run(const HostTensors& inputs) {
   Device& device = runtime_.device();
   Arena& arena = runtime_.arena_;
   Arena::Slot& slot = arena.next_slot();
-  for (const auto& [name, port] : plan_.inputs) {
-    const auto given = inputs.find(name);
-    require(given != inputs.end(), "the program needs an input '{}'", name);
-    require(given->second.type == port.type, "input '{}' must be {}, not {}", name, port.type,
-            given->second.type);
-    std::memcpy(slot.staging.get() + port.staged_offset, given->second.bytes.data(),
-                given->second.bytes.size());
-  }
+  stage_inputs(inputs, slot.staging.get());
 
   const bool debug = runtime_.options().debug_plan;
   if (debug) device.fill(arena.base(), kPoison, plan_.arena_bytes);
@@ -115,9 +129,9 @@ Run Program::run(const HostTensors& inputs) {
                   plan_.input_bytes);
   }
   if (runtime_.profile != nullptr) {
-    runtime_.profile->add_run(nodes_, kernels_, replay_->profile());
+    runtime_.profile->add_run(*this, segments_->profile(runtime_.part.is_last));
   } else {
-    replay_->enqueue();
+    segments_->enqueue(runtime_.part.is_last);
   }
   for (const auto& [name, port] : plan_.outputs) {
     device.copy(slot.staging.get() + plan_.input_bytes + port.staged_offset, address(port.location),

@@ -3,6 +3,7 @@
 #include "engine/core/host_tensor.h"
 #include "engine/runtime/arena.h"
 #include "engine/runtime/profile.h"
+#include "engine/runtime/segments.h"
 
 namespace tally {
 
@@ -42,6 +43,9 @@ class Program {
   /// Until kernels are chosen, the executed count assumes the plainest.
   Flops flops() const { return flops_; }
 
+  /// Of a launch, once they are chosen.
+  const Kernel& kernel(size_t launch) const { return *kernels_.at(launch); }
+
   /// Tunes. Doing so for all Programs before any is prepared keeps trials from adding to their memory.
   void choose_kernels();
   /// Chooses kernels, allocates and captures. The first run does this if nobody has.
@@ -53,6 +57,7 @@ class Program {
  private:
   std::byte* address(const Location& location);
   std::vector<BoundLaunch> bind();
+  void stage_inputs(const HostTensors& inputs, std::byte* staging) const;
   void require_guards_intact();
 
   Runtime& runtime_;
@@ -60,7 +65,8 @@ class Program {
   Flops flops_;
   std::vector<const Node*> nodes_;
   std::vector<const Kernel*> kernels_;
-  std::unique_ptr<Replay> replay_;
+  std::deque<Kernel> collectives_;
+  std::optional<Segments> segments_;
   int arena_generation_ = -1;
 };
 

@@ -22,7 +22,7 @@ Cut cut_at(const Plan& plan, const Pause& pause) {
   Cut cut{0, pause.next_input.empty() ? plan.input_bytes : plan.inputs.at(pause.next_input).staged_offset};
   for (int index = 0; index < std::ssize(plan.launches); ++index) {
     const PlannedLaunch& launch = plan.launches[index];
-    if (launch.node->origin.phase == Phase::update) break;
+    if (launch.node->origin.phase >= Phase::communication) break;
     // An output's memory may have had other uses before, but has none after.
     if (pause.output.empty() || touches(launch.outputs, plan.outputs.at(pause.output)))
       cut.launches = index + 1;
@@ -43,6 +43,8 @@ Plan part_of(const Plan& whole, const Cut& begin, const Cut& end) {
             .input_offset = whole.input_offset + begin.input_bytes,
             .input_bytes = end.input_bytes - begin.input_bytes};
   for (Block& block : part.blocks) {
+    const bool is_used = block.first < end.launches && block.last >= begin.launches;
+    block.last = is_used ? std::min(block.last, end.launches) - begin.launches : -1;
     block.first = std::clamp(block.first, begin.launches, end.launches - 1) - begin.launches;
   }
   for (auto [name, port] : whole.inputs) {

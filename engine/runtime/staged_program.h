@@ -6,7 +6,7 @@ namespace tally {
 
 /// A point at which a graph's run stops, so that the host can act on what it has computed so far.
 struct Pause {
-  /// The run stops once this output is ready. When empty, it stops before the update phase.
+  /// The run stops once this output is ready. When empty, it stops before anything is exchanged or updated.
   std::string output;
   /// This input and those recorded after it are not taken until the run goes on. Empty if there are none.
   std::string next_input;

@@ -9,7 +9,7 @@
 
 #include "engine/core/files.h"
 #include "engine/core/random.h"
-#include "engine/runtime/trial.h"
+#include "engine/runtime/jury.h"
 
 namespace tally {
 namespace {
@@ -33,15 +33,6 @@ void require_usable(const std::string& op, const std::string& name, const std::s
   if (!names.contains(name)) fail_unknown(op + " variant", name, {names.begin(), names.end()});
 }
 
-/// Throws unless two kernels' results differ by no more than both their roundings.
-void require_agreement(const std::vector<HostTensor>& actual, const std::vector<HostTensor>& expected,
-                       double tolerance) {
-  for (size_t output = 0; output < actual.size(); ++output) {
-    const double error = relative_error(actual[output], expected[output]);
-    require(error <= 2 * tolerance, "output {} is off by {:.2g}", output, error);
-  }
-}
-
 }  // namespace
 
 Tuner::Tuner(Device& device, Precision precision, TuningOptions options)
@@ -52,6 +43,7 @@ Tuner::Tuner(Device& device, Precision precision, TuningOptions options)
   for (const auto& [op, name] : options_.pinned) {
     require_usable(op, name, device.info().backend, options_.deterministic);
   }
+  for (const auto& [op, name] : options_.excluded) require_usable(op, name, device.info().backend, false);
   // A damaged line only means that its kernel is timed again.
   std::ifstream cache(cache_file_);
   for (std::string line; std::getline(cache, line);) {
@@ -66,23 +58,56 @@ Tuner::Tuner(Device& device, Precision precision, TuningOptions options)
 const Kernel& Tuner::kernel_for(const Node& node) {
   std::string signature = node.signature();
   if (const auto known = kernels_.find(signature); known != kernels_.end()) return known->second;
+  return kernels_.emplace(std::move(signature), choose(node)).first->second;
+}
+
+std::string Tuner::choices() const {
+  std::map<uint64_t, std::pair<std::string, int>> all(adopted_.begin(), adopted_.end());
+  for (const auto& [signature, kernel] : kernels_)
+    all[stable_hash(signature)] = {kernel.variant->name, kernel.configuration};
+  std::string text;
+  for (const auto& [key, choice] : all) text += fmt::format("{} {} {}\n", key, choice.second, choice.first);
+  return text;
+}
+
+void Tuner::adopt(const std::string& choices) {
+  std::istringstream lines(choices);
+  uint64_t key = 0;
+  int configuration = 0;
+  for (std::string name; std::getline(lines >> key >> configuration >> std::ws, name);)
+    adopted_[key] = {name, configuration};
+}
+
+bool Tuner::is_pinned(const Variant& variant) const {
+  const auto pin = options_.pinned.find(std::string(variant.op->name));
+  return pin != options_.pinned.end() && pin->second == variant.name;
+}
+
+Kernel Tuner::choose(const Node& node) {
   const std::vector<const Variant*> variants = candidates(node);
-  const bool no_choice = options_.deterministic ||
-                         (variants.size() == 1 && variants[0]->configuration_count(node, context_) == 1);
-  Kernel kernel = no_choice ? prepare(node, variants.back(), 0) : fastest(node, variants);
-  return kernels_.emplace(std::move(signature), std::move(kernel)).first->second;
+  if (is_pinned(*variants[0])) return fastest(node, variants);
+  if (options_.deterministic) return prepare(node, variants.back(), 0);
+  if (const auto choice = adopted_.find(stable_hash(node.signature())); choice != adopted_.end()) {
+    const auto& [name, configuration] = choice->second;
+    const auto variant = std::ranges::find(variants, name, &Variant::name);
+    if (variant != variants.end() && configuration >= 0 &&
+        configuration < (*variant)->configuration_count(node, context_))
+      return prepare(node, *variant, configuration);
+  }
+  const bool no_choice = variants.size() == 1 && variants[0]->configuration_count(node, context_) == 1;
+  return no_choice ? prepare(node, variants[0], 0) : fastest(node, variants);
 }
 
 std::vector<const Variant*> Tuner::candidates(const Node& node) const {
   std::vector<const Variant*> variants = variants_for(node, context_);
-  if (options_.deterministic)
-    std::erase_if(variants, [](const Variant* variant) { return !variant->deterministic; });
+  std::erase_if(variants, [&](const Variant* variant) {
+    return (options_.deterministic && !variant->deterministic) ||
+           options_.excluded.contains({std::string(node.op->name), variant->name});
+  });
   require(!variants.empty(), "{} has no kernel for {}", context_.device.info().name, node.signature());
-  if (const auto pin = options_.pinned.find(std::string(node.op->name)); pin != options_.pinned.end()) {
-    const auto pinned = std::ranges::find(variants, pin->second, &Variant::name);
-    if (pinned != variants.end()) return {*pinned};
-  }
-  return variants;
+  const auto pinned =
+      std::ranges::find_if(variants, [&](const Variant* variant) { return is_pinned(*variant); });
+  return pinned != variants.end() ? std::vector{*pinned} : variants;
 }
 
 Kernel Tuner::prepare(const Node& node, const Variant* variant, int configuration) const {
@@ -92,24 +117,19 @@ Kernel Tuner::prepare(const Node& node, const Variant* variant, int configuratio
 }
 
 Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& variants) {
-  std::optional<Trial> trial;
-  std::vector<HostTensor> expected;
+  std::optional<Jury> jury;
   Kernel best{};
   double best_seconds = kNever;
 
   const auto measure = [&](const Variant* variant, int configuration) {
-    const Variant* judge = variants_for(node, context_).front();
-    if (!trial) {
-      trial.emplace(node, context_);
-      expected = trial->run(prepare(node, judge, 0).launch);
-    }
+    if (!jury) jury.emplace(node, context_, is_pinned(*variant));
     try {
       const Launch launch = prepare(node, variant, configuration).launch;
-      const bool is_judge = variant == judge && configuration == 0;
-      require_agreement(is_judge ? expected : trial->run(launch), expected,
-                        error_tolerance(node, context_.precision));
-      return trial->time(launch, 2 * best_seconds);
+      jury->require_right(*variant, configuration, launch);
+      return jury->trial().time(launch, 2 * best_seconds);
     } catch (const Error& error) {
+      require(!is_pinned(*variant), "kernel '{}' is wrong for {}: {}", variant->name, node.signature(),
+              error.what());
       fmt::print(stderr, "Leaving out kernel '{}' for {}: {}\n", variant->name, node.signature(),
                  error.what());
       return kNever;
@@ -117,7 +137,7 @@ Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& varia
   };
 
   for (const Variant* variant : variants) {
-    const int configurations = variant->configuration_count(node, context_);
+    const int configurations = options_.deterministic ? 1 : variant->configuration_count(node, context_);
     for (int configuration = 0; configuration < configurations; ++configuration) {
       const uint64_t key = stable_hash(fmt::format("{} {} {} {} {}", node.signature(), context_.precision,
                                                    variant->name, configuration, variant->source_hash));

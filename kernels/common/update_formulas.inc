@@ -4,6 +4,7 @@
 /// loses four digits.
 struct UpdateSettings {
   float momentum, first_rate, second_rate, epsilon, clip_norm, weight_decay;
+  bool nesterov;
 
   explicit UpdateSettings(const UpdateAttributes& given)
       : momentum(static_cast<float>(given.beta1)),
@@ -11,7 +12,8 @@ struct UpdateSettings {
         second_rate(static_cast<float>(1 - given.beta2)),
         epsilon(static_cast<float>(given.epsilon)),
         clip_norm(static_cast<float>(given.clip_norm)),
-        weight_decay(static_cast<float>(given.weight_decay)) {}
+        weight_decay(static_cast<float>(given.weight_decay)),
+        nesterov(given.nesterov) {}
 };
 
 /// What all elements of one update share.
@@ -41,6 +43,7 @@ TALLY_FORMULA void update_element(const UpdateFactors& factors, Number (&values)
   Number direction = gradient;
   if constexpr (Rule == UpdateRule::sgd) {
     direction = values[2] = values[2] * Number(settings.momentum) + gradient;
+    if (settings.nesterov) direction = direction * Number(settings.momentum) + gradient;
   } else {
     if constexpr (Rule == UpdateRule::adam) {
       direction = values[2] = values[2] + (gradient - values[2]) * Number(settings.first_rate);

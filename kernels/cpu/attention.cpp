@@ -2,8 +2,7 @@
 // are needed and never stored, and masked positions cost nothing.
 #include "engine/ops/attention.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/math-inl.h"

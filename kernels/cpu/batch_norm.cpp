@@ -3,8 +3,7 @@
 // start there for the elementwise step that follows. No sum depends on the number of threads.
 #include "kernels/common/norm_operands.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/batch_norm.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.h"

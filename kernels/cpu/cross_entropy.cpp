@@ -1,8 +1,7 @@
 // A row's loss and gradient while the row is in cache, so the logits cross the memory bus once each way.
 #include "engine/ops/loss.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/cross_entropy.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/math-inl.h"

@@ -3,8 +3,7 @@
 
 #include "engine/ops/residual_norm.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/dropout.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/dropout-inl.h"

@@ -2,8 +2,7 @@
 // would, and widens each stretch while it is in the first-level cache.
 #include "engine/ops/frames.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/frames.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.h"

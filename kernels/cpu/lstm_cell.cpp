@@ -1,8 +1,7 @@
 // A whole cell, forward or backward, in one pass with every intermediate value in registers.
 #include "engine/ops/recurrent.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/lstm_cell.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/math-inl.h"

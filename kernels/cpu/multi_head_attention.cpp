@@ -2,8 +2,7 @@
 // they stay in cache while strips of queries pass over them. Only one strip's scores ever exist.
 #include "engine/ops/multi_head_attention.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/multi_head_attention.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/dropout-inl.h"

@@ -2,8 +2,7 @@
 // reads and writes memory once, and choosing the instruction costs one call for hundreds of elements.
 #include "engine/ops/pointwise.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/pointwise.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include <hwy/contrib/math/math-inl.h>

@@ -2,8 +2,7 @@
 // of columns and streams the rows past them. No sum depends on the number of threads.
 #include "engine/ops/reduce.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/math-inl.h"

@@ -2,8 +2,7 @@
 // gradient each thread owns rows of the feature map, so sums need no atomics and have a fixed order.
 #include "engine/ops/roi_align.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/roi_align.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.h"

@@ -2,8 +2,7 @@
 // filter goes through a tile in the first-level cache.
 #include "engine/ops/spread_filter.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/spread_filter.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.h"

@@ -2,8 +2,7 @@
 // and altogether when the capacity is reached.
 #include "engine/ops/boxes.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/suppression.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.h"

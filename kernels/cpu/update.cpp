@@ -4,8 +4,7 @@
 
 #include <numeric>
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/update.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/math-inl.h"

@@ -10,15 +10,17 @@ find_package(CUDAToolkit 13 REQUIRED)
 # CUDNN_ROOT and NCCL_ROOT name installations outside the toolkit and the system's folders.
 find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDNN_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS}
           PATHS /usr/include PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu REQUIRED)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS}
+          PATHS /usr/include PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu REQUIRED)
 set(nvidia_folders ${CUDNN_ROOT} ${NCCL_ROOT})
 list(TRANSFORM nvidia_folders APPEND /lib)
 list(APPEND nvidia_folders ${CUDAToolkit_LIBRARY_DIR})
 list(JOIN nvidia_folders : nvidia_folders)
 
-# A folder with cuDNN's headers alone: beside them there may be those of another C library.
+# A folder with cuDNN's and NCCL's headers alone: beside them there may be those of another C library.
 file(GLOB cudnn_headers ${CUDNN_INCLUDE_DIR}/cudnn*.h)
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cudnn)
-foreach(header IN LISTS cudnn_headers)
+foreach(header IN LISTS cudnn_headers ITEMS ${NCCL_INCLUDE_DIR}/nccl.h)
   cmake_path(GET header FILENAME name)
   file(CREATE_LINK ${header} ${CMAKE_CURRENT_BINARY_DIR}/cudnn/${name} SYMBOLIC)
 endforeach()
@@ -53,4 +55,4 @@ target_compile_options(tally_cuda PRIVATE
 # Other architectures compile the Hopper kernels as empty ones, which leaves their helpers unused.
 set_source_files_properties(step_variants.cu PROPERTIES COMPILE_OPTIONS --diag-suppress=177)
 
-install(TARGETS tally_cuda LIBRARY DESTINATION lib)
+install(TARGETS tally_cuda EXPORT tally LIBRARY DESTINATION lib)

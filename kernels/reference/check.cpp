@@ -2,10 +2,15 @@
 
 #include <limits>
 
-#include "engine/runtime/trial.h"
+#include "engine/runtime/jury.h"
 #include "kernels/reference/reference.h"
 
 namespace tally::reference {
+namespace {
+
+const RegisterArbiter kFloat64(evaluate);
+
+}  // namespace
 
 std::vector<CheckResult> check_variants(const Node& node, const KernelContext& context) {
   const std::vector<const Variant*> variants = variants_for(node, context);

@@ -1,9 +1,6 @@
-#include <fmt/ranges.h>
-
+#include <algorithm>
 #include <numeric>
-#include <ostream>
 
-#include "engine/core/files.h"
 #include "engine/runtime/backends.h"
 #include "models/a3c/acting.h"
 #include "models/a3c/crew.h"
@@ -32,6 +29,9 @@ Settings default_settings() {
 /// Every setting, checked before any game is started.
 struct Configuration {
   uint64_t seed;
+  Shard shard;
+  bool trains;
+  Ranks* ranks;
   int64_t workers, epoch_steps, episodes;
   double learning_rate, temperature;
   /// That all environments may use.
@@ -44,12 +44,11 @@ void require_room_for(int64_t workers, const Runtime& runtime) {
   const DeviceInfo& device = runtime.device().info();
   require<UsageError>(!runtime.options().tuning.deterministic,
                       "--deterministic allows one worker only: the order of several workers' updates varies");
+  require<UsageError>(runtime.options().replication.accumulation == 1,
+                      "asynchronous workers cannot accumulate gradients");
   require<UsageError>(!device.is_host || workers <= device.threads,
                       "{0} workers need a thread each, and this run has {1}; pass --threads {0}", workers,
                       device.threads);
-  // A new thread starts out on the first GPU.
-  require<UsageError>(device.is_host || device.name == "cuda:0",
-                      "several workers run on cuda:0 only; choose the GPU with CUDA_VISIBLE_DEVICES");
 }
 
 Configuration configure(const Runtime& runtime, const WorkloadOptions& options) {
@@ -61,6 +60,9 @@ Configuration configure(const Runtime& runtime, const WorkloadOptions& options) 
   const DeviceInfo& device = runtime.device().info();
   const int threads = device.is_host ? device.threads : open_device("cpu")->info().threads;
   Configuration configuration{.seed = options.seed,
+                              .shard = options.shard,
+                              .trains = options.trains,
+                              .ranks = options.ranks,
                               .workers = workers,
                               .epoch_steps = settings.integer("epoch_steps", 1, 1'000'000'000),
                               .episodes = settings.integer("episodes", 1, 1024),
@@ -72,7 +74,8 @@ Configuration configure(const Runtime& runtime, const WorkloadOptions& options) 
                                          .discount = settings.number("discount", 0, 1),
                                          .entropy_weight = settings.number("entropy_weight", 0, 100),
                                          .value_weight = settings.number("value_weight", 0, 100),
-                                         .threads = std::max(threads / static_cast<int>(workers), 1)}};
+                                         .threads = std::max(threads / static_cast<int>(workers), 1),
+                                         .environments_before = options.shard.rank * options.batch_size}};
   configuration.recipe.game = find_game(settings.text("env"));
   return configuration;
 }
@@ -97,6 +100,7 @@ class A3c final : public Workload {
         store_(configuration_.seed),
         network_(store_, recipe_.game.actions),
         optimizer_(store_, store_.weights(), UpdateRule::rms_prop, kRmsPropSettings) {
+    if (!configuration_.trains) return;
     if (configuration_.workers == 1) {
       worker_.emplace(runtime, store_, network_, optimizer_, recipe_, random_.fork("games"));
       return;
@@ -104,8 +108,13 @@ class A3c final : public Workload {
     while (std::ssize(devices_) < configuration_.workers) {
       devices_.push_back(open_device(runtime.device().info().name, recipe_.threads));
     }
-    crew_.emplace(runtime, devices_, store_, optimizer_, recipe_, random_.fork("games"),
-                  [this](int64_t rollout) { return inputs_of(rollout); });
+    crew_.emplace(
+        runtime, devices_, store_, optimizer_, recipe_, random_.fork("games"), [this](int64_t played) {
+          const int64_t workers = configuration_.workers;
+          const int64_t rollout = configuration_.shard.first_step * workers + played;
+          // The ranks' workers finish in different orders, but must update at the same rate.
+          return inputs_of(rollout, configuration_.shard.ranks > 1 ? rollout / workers * workers : rollout);
+        });
   }
 
   ParameterStore& parameters() override {
@@ -124,19 +133,22 @@ class A3c final : public Workload {
   Batch next_batch() override {
     // Not before it is asked for: a batch too large to fit is planned, but never made.
     if (batches_ == 0 && !recipe_.game.responds) prepared_ = prepare_rollout(recipe_, random_.fork("games"));
-    const int64_t number = batches_++;
-    return {.tensors = crew_ ? HostTensors() : inputs_of(number),
+    const Shard& shard = configuration_.shard;
+    const int64_t step = shard.place_of(batches_).step;
+    const int64_t rollout = shard.first_step * shard.accumulation + batches_++;
+    return {.tensors = crew_ ? HostTensors() : inputs_of(rollout, step),
             .units = static_cast<double>(environment_steps()),
-            .epoch = number / steps_per_epoch()};
+            .epoch = step / steps_per_epoch(),
+            .step = step};
   }
 
   int64_t steps_per_epoch() const override {
-    return ceil_div(configuration_.epoch_steps, environment_steps());
+    return ceil_div(configuration_.epoch_steps, environment_steps() * configuration_.shard.parts());
   }
 
   Step train(const Batch& batch) override {
     // No work may run on into the evaluation after an epoch, which is off the clock.
-    return crew_ ? crew_->step(/*look_ahead=*/batches_ % steps_per_epoch() != 0)
+    return crew_ ? crew_->step(/*look_ahead=*/(batch.step + 1) % steps_per_epoch() != 0)
                  : worker_->run(batch.tensors);
   }
 
@@ -163,25 +175,50 @@ class A3c final : public Workload {
     if (crew_) crew_->pause();
     const std::vector<double> scores =
         referee().scores(random_.fork(split == Split::valid ? "valid" : "test"));
-    if (outputs) {
-      write_atomically(*outputs,
-                       [&](std::ostream& stream) { stream << fmt::format("{}\n", fmt::join(scores, "\n")); });
-    }
+    std::vector<std::string> lines(scores.size());
+    std::ranges::transform(scores, lines.begin(), [](double score) { return fmt::to_string(score); });
+    write_outputs(outputs, lines, *configuration_.ranks);
     return {{"score", std::reduce(scores.begin(), scores.end()) / static_cast<double>(scores.size())}};
+  }
+
+  std::optional<Inference> plan_inference() override {
+    return player_.emplace(runtime_, network_, recipe_.game, recipe_.environments, 1).inference();
+  }
+
+  std::string save_position() override { return worker_ ? worker_->save() : ""; }
+  void restore_position(const std::string& saved) override {
+    if (worker_) worker_->restore(saved);
   }
 
   std::vector<std::string> data_notes() const override { return {recipe_.game.note}; }
 
  private:
-  /// Of one training step.
+  /// Of one batch.
   int64_t environment_steps() const { return configuration_.workers * recipe_.environments * recipe_.steps; }
 
-  HostTensors inputs_of(int64_t rollout) const {
+  /// Each move's rows are this rank's part of those for all environments.
+  HostTensor noise_of(int64_t rollout) const {
+    const int64_t actions = recipe_.game.actions;
+    HostTensor noise({DType::f32, {recipe_.steps * recipe_.environments, actions}});
+    auto next = noise.bytes.begin();
+    for (int64_t move = 0; move < recipe_.steps; ++move) {
+      const int64_t first =
+          move * configuration_.shard.ranks * recipe_.environments + recipe_.environments_before;
+      next =
+          std::ranges::copy(sampling_noise(recipe_.environments, actions, random_.fork(kNoise).fork(rollout),
+                                           configuration_.temperature, first)
+                                .bytes,
+                            next)
+              .out;
+    }
+    return noise;
+  }
+
+  HostTensors inputs_of(int64_t rollout, int64_t update) const {
     HostTensors inputs = prepared_;
-    inputs[kNoise] = sampling_noise(recipe_.steps * recipe_.environments, recipe_.game.actions,
-                                    random_.fork(kNoise).fork(rollout), configuration_.temperature);
+    inputs[kNoise] = noise_of(rollout);
     // RMSProp's mean squares start at zero, which would make its first steps up to ten times too long.
-    const double correction = std::sqrt(1 - std::pow(kRmsPropSettings.beta2, rollout + 1));
+    const double correction = std::sqrt(1 - std::pow(kRmsPropSettings.beta2, update + 1));
     inputs[kLearningRate] = learning_rate_tensor(configuration_.learning_rate * correction);
     return inputs;
   }
@@ -203,7 +240,7 @@ class A3c final : public Workload {
   Optimizer optimizer_;
   HostTensors prepared_;
   int64_t batches_ = 0;
-  std::optional<Referee> referee_;
+  std::optional<Referee> referee_, player_;
   /// One or the other.
   std::optional<Worker> worker_;
   std::optional<Crew> crew_;

@@ -26,11 +26,12 @@ Tensor choose_actions(const ActorCritic& network, Tensor features, Tensor noise)
   return reshape(top_k(network.heads(features).logits + noise, 1).columns, {features.dim(0)});
 }
 
-HostTensor sampling_noise(int64_t rows, int64_t actions, Random random, double temperature) {
+HostTensor sampling_noise(int64_t rows, int64_t actions, Random random, double temperature,
+                          int64_t first_row) {
   // Half the distance between two uniform draws, which keeps both logarithms finite.
   constexpr double kOffZero = 0x1p-25;
   HostTensor noise({DType::f32, {rows, actions}});
-  uint64_t position = 0;
+  uint64_t position = first_row * actions;
   for (float& value : noise.elements<float>()) {
     value = static_cast<float>(-temperature * std::log(-std::log(random.uniform(position++) + kOffZero)));
   }

@@ -30,7 +30,9 @@ Tensor choose_actions(const ActorCritic& network, Tensor features, Tensor noise)
 
 inline constexpr const char* kNoise = "noise";
 
-/// f32[rows, actions] of Gumbel noise, with which actions follow softmax(logits / temperature).
-HostTensor sampling_noise(int64_t rows, int64_t actions, Random random, double temperature = 1);
+/// f32[rows, actions] of Gumbel noise, with which actions follow softmax(logits / temperature). They
+/// are the rows from `first_row` on of a larger draw.
+HostTensor sampling_noise(int64_t rows, int64_t actions, Random random, double temperature = 1,
+                          int64_t first_row = 0);
 
 }  // namespace tally

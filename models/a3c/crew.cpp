@@ -75,6 +75,11 @@ WorkerMemory Crew::memory() const {
 
 Workload::Step Crew::step(bool look_ahead) {
   if (threads_.empty()) start();
+  if (runtime_.options().replication.exchanges) {
+    // Every rank must make the same number of updates, so none runs ahead, and all workers are at rest here.
+    look_ahead = false;
+    for (const auto& member : members_) member->runtime.part = runtime_.part;
+  }
   if (runtime_.profile != nullptr) return profiled_step();
   const int64_t count = std::ssize(members_);
   std::unique_lock lock(lock_);
@@ -113,6 +118,7 @@ void Crew::work(Member& member, const std::stop_token& stop) {
     ++running_;
     lock.unlock();
     try {
+      member.runtime.device().synchronize();  // Also makes its GPU this thread's.
       const Workload::Step rollout = run_rollout(member, number);
       lock.lock();
       finished_.push_back(rollout);

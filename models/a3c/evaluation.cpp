@@ -33,4 +33,15 @@ std::vector<double> Referee::scores(Random random) const {
   return scores;
 }
 
+Inference Referee::inference() const {
+  constexpr int64_t kDistinctMoves = 64;
+  return {"moves", {act_.get()}, kDistinctMoves, [this](int64_t index) {
+            const int64_t count = recipe_.environments;
+            HostTensors inputs = Rollout(find_game("none").open({count}, Random(index), 1), count, 1).tensors;
+            inputs[kNoise] = sampling_noise(count, recipe_.game.actions, Random(index));
+            return Inference::Request{static_cast<double>(count),
+                                      [this, inputs] { act_->run(inputs).read("actions"); }};
+          }};
+}
+
 }  // namespace tally

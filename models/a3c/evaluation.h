@@ -3,6 +3,7 @@
 #include "engine/runtime/runtime.h"
 #include "models/a3c/network.h"
 #include "models/a3c/recipe.h"
+#include "models/workload.h"
 
 namespace tally {
 
@@ -14,6 +15,8 @@ class Referee {
 
   /// Each episode's sum of unclipped rewards.
   std::vector<double> scores(Random random) const;
+  /// One move in each environment, on screens of noise.
+  Inference inference() const;
 
  private:
   Recipe recipe_;

@@ -13,9 +13,11 @@ struct Recipe {
   double discount, entropy_weight, value_weight;
   /// That its environments may use.
   int threads = 1;
+  /// How many the ranks before this one have.
+  int64_t environments_before = 0;
 
   Rollout start(Random random) const {
-    return {game.open(environments, random, threads), environments, steps};
+    return {game.open({environments, environments_before}, random, threads), environments, steps};
   }
 };
 

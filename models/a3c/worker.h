@@ -21,6 +21,10 @@ class Worker {
   /// `given` has the noise and the learning rate, and for a game that does not respond a whole Rollout.
   Workload::Step run(const HostTensors& given);
 
+  /// Of its games; see Rollout.
+  std::string save() const { return rollout_ ? rollout_->save() : ""; }
+  void restore(const std::string& saved) { rollout_.emplace(recipe_.start(random_)).restore(saved); }
+
  private:
   /// Runs all the stages that end in actions, and gives the seconds that the environments took.
   double play(const HostTensors& given);

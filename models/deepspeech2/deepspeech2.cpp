@@ -1,13 +1,11 @@
 #include <algorithm>
 #include <cmath>
-#include <ostream>
 
 #include "datasets/audio/audio_file.h"
 #include "datasets/audio/read_speech.h"
 #include "datasets/audio/synthetic_speech.h"
 #include "datasets/audio/transcript.h"
 #include "datasets/parallel_loader.h"
-#include "engine/core/files.h"
 #include "engine/nn/optimizer.h"
 #include "models/deepspeech2/transcriber.h"
 #include "models/workload.h"
@@ -29,7 +27,7 @@ Settings default_settings() {
       {"learning_rate", "3e-4", "in the first epoch"},
       {"learning_rate_decay", "1", "what the rate is multiplied by after each epoch"},
       {"buckets", "8", "the most batch shapes"},
-      {"loader_threads", "0", "threads that decode audio; 0 is one a core"},
+      {"loader_threads", "0", "threads that decode audio; 0 follows --threads"},
       {"train", "", "data: the manifest or folder to train on, if its name is not a usual one"},
       {"valid", "", "data: the one to validate on"},
       {"test", "", "data: the one to test on"},
@@ -44,6 +42,9 @@ Settings default_settings() {
 struct Configuration {
   int64_t batch_size;
   uint64_t seed;
+  Shard shard;
+  bool trains;
+  Ranks* ranks;
   DeepSpeechSizes sizes;
   UpdateRule rule;
   double learning_rate, learning_rate_decay;
@@ -60,10 +61,14 @@ Configuration configure(const WorkloadOptions& options) {
     require<UsageError>(options.data || settings.text(split).empty(), "setting '{}' needs --data", split);
   const std::map<std::string, Cell> cells{{"rnn", Cell::relu}, {"gru", Cell::gru}, {"lstm", Cell::lstm}};
   const auto threads = static_cast<int>(settings.integer("loader_threads", 0, 256));
-  const int64_t clips = round_up(settings.integer("clips", 1, kMostSyntheticClips / 2), options.batch_size);
+  const int64_t clips =
+      round_up(settings.integer("clips", 1, kMostSyntheticClips / 2), options.whole_batch());
   return {
       .batch_size = options.batch_size,
       .seed = options.seed,
+      .shard = options.shard,
+      .trains = options.trains,
+      .ranks = options.ranks,
       .sizes = {cells.at(settings.choice("cell", {"rnn", "gru", "lstm"})),
                 settings.integer("channels", 1, 1024), settings.integer("layers", 1, 32),
                 settings.integer("hidden", 1, 16384), settings.integer("bidirectional", 0, 1) == 1},
@@ -71,7 +76,7 @@ Configuration configure(const WorkloadOptions& options) {
       .learning_rate = settings.number("learning_rate", 0, 1e38),
       .learning_rate_decay = settings.number("learning_rate_decay", 0, 1),
       .buckets = settings.integer("buckets", 1, 32),
-      .loader_threads = threads > 0 ? threads : default_loader_threads(),
+      .loader_threads = threads > 0 ? threads : options.loader_threads,
       .speech = {settings.text("train"), settings.text("valid"), settings.text("test"),
                  settings.number("max_seconds", 0.01, kMostAudioSeconds), kFramesAStep},
       .synthetic = {std::min(clips, kMostSyntheticClips),
@@ -90,8 +95,10 @@ class DeepSpeech2 final : public Workload {
         store_(configuration_.seed),
         network_(store_, configuration_.sizes),
         optimizer_(store_, store_.weights(), configuration_.rule, {.clip_norm = kClipNorm}),
-        buckets_(data_.train, configuration_.batch_size, configuration_.buckets),
+        buckets_(data_.train, configuration_.batch_size * configuration_.shard.parts(),
+                 configuration_.buckets),
         batches_([this](int64_t index) { return load(index); }, configuration_.loader_threads) {
+    if (!configuration_.trains) return;
     for (const ClipBucket& shape : buckets_.shapes()) {
       Graph graph = runtime.new_graph();
       const Tensor loss = network_.loss(graph, shape, configuration_.batch_size, NormMode::training);
@@ -103,11 +110,7 @@ class DeepSpeech2 final : public Workload {
 
   ParameterStore& parameters() override { return store_; }
 
-  std::vector<Program*> training_programs() override {
-    std::vector<Program*> programs(programs_.size());
-    std::ranges::transform(programs_, programs.begin(), [](const auto& entry) { return entry.second.get(); });
-    return programs;
-  }
+  std::vector<Program*> training_programs() override { return values_of(programs_); }
 
   Batch next_batch() override { return batches_.next(); }
   int64_t steps_per_epoch() const override { return buckets_.batches(); }
@@ -135,16 +138,17 @@ class DeepSpeech2 final : public Workload {
 
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
     require_split(split);
-    const std::vector<std::string> texts = transcriber(split).transcribe(configuration_.loader_threads);
-    if (outputs) {
-      write_atomically(*outputs, [&](std::ostream& stream) {
-        for (const std::string& text : texts) stream << text << '\n';
-      });
-    }
+    const std::vector<std::string> texts =
+        transcriber(split).transcribe(configuration_.loader_threads, *configuration_.ranks);
+    write_outputs(outputs, texts, *configuration_.ranks);
     std::vector<std::string> references(texts.size());
     std::ranges::transform(clips_of(split), references.begin(), &Clip::text);
     const ErrorRates rates = error_rates(texts, references);
     return {{"cer", rates.characters}, {"wer", rates.words}};
+  }
+
+  std::optional<Inference> plan_inference() override {
+    return data_.test.empty() ? std::nullopt : std::optional(transcriber(Split::test).inference());
   }
 
   std::vector<std::string> data_notes() const override { return data_.notes; }
@@ -161,10 +165,17 @@ class DeepSpeech2 final : public Workload {
 
   /// Batches are numbered through all epochs.
   Batch load(int64_t index) const {
-    const int64_t epoch = index / buckets_.batches();
+    const auto [step, part] = configuration_.shard.place_of(index);
+    const int64_t epoch = step / buckets_.batches();
     const Random order = Random(configuration_.seed).fork("order").fork(epoch);
+    const auto [shape, clips] = buckets_.batch(order, step % buckets_.batches());
+    const Shard::Rows rows = configuration_.shard.rows_of(part, std::ssize(clips));
     Batch batch =
-        make_labelled_batch(buckets_.batch(order, index % buckets_.batches()), configuration_.batch_size);
+        make_labelled_batch({shape, {clips.begin() + rows.first, clips.begin() + rows.first + rows.count}},
+                            configuration_.batch_size);
+    batch.terms = rows.count;
+    if (rows.are_borrowed) batch.count_as_empty();
+    batch.step = step;
     batch.epoch = epoch;
     batch.tensors[kLearningRate] = learning_rate_tensor(configuration_.learning_rate *
                                                         std::pow(configuration_.learning_rate_decay, epoch));

@@ -20,25 +20,47 @@ Transcriber::Transcriber(Runtime& runtime, const DeepSpeechNetwork& network, con
   }
 }
 
-std::vector<std::string> Transcriber::transcribe(int loader_threads) {
-  const auto members_of = [&](int64_t index) { return buckets_.batch(Random(0), index); };
-  ParallelLoader<Batch> batches([&](int64_t index) { return make_audio_batch(members_of(index), rows_); },
-                                loader_threads, buckets_.batches());
-  std::vector<std::string> texts(clips_.size());
-  for (int64_t index = 0; !batches.done(); ++index) {
-    const auto [shape, members] = members_of(index);
-    const HostTensor logits = programs_.at(shape.frames)->run(batches.next().tensors).read("logits");
-    for (int64_t row = 0; row < std::ssize(members); ++row) {
-      std::vector<int32_t> best(step_count(members[row]->frames()));
-      for (int64_t step = 0; step < std::ssize(best); ++step) {
-        const auto scores =
-            logits.elements<float>().subspan((step * rows_ + row) * kCharacterClasses, kCharacterClasses);
-        best[step] = static_cast<int32_t>(std::ranges::max_element(scores) - scores.begin());
-      }
-      texts[members[row] - clips_.data()] = read_alignment(best);
+std::vector<std::string> Transcriber::texts_of(const ClipBuckets::Members& members, const Batch& audio) {
+  const HostTensor logits = programs_.at(members.shape.frames)->run(audio.tensors).read("logits");
+  std::vector<std::string> texts;
+  for (int64_t row = 0; row < std::ssize(members.clips); ++row) {
+    std::vector<int32_t> best(step_count(members.clips[row]->frames()));
+    for (int64_t step = 0; step < std::ssize(best); ++step) {
+      const auto scores =
+          logits.elements<float>().subspan((step * rows_ + row) * kCharacterClasses, kCharacterClasses);
+      best[step] = static_cast<int32_t>(std::ranges::max_element(scores) - scores.begin());
     }
+    texts.push_back(read_alignment(best));
   }
   return texts;
+}
+
+std::vector<std::string> Transcriber::transcribe(int loader_threads, Ranks& ranks) {
+  const Ranks::Share own = ranks.share_of(buckets_.batches());
+  ParallelLoader<Batch> batches(
+      [&](int64_t index) { return make_audio_batch(members_of(own.first + index), rows_); }, loader_threads,
+      own.size());
+  std::vector<std::string> by_batch;
+  for (int64_t index = own.first; index < own.end; ++index) {
+    std::ranges::move(texts_of(members_of(index), batches.next()), std::back_inserter(by_batch));
+  }
+  by_batch = ranks.join(by_batch);
+
+  std::vector<std::string> texts(clips_.size());
+  auto next = by_batch.begin();
+  for (int64_t index = 0; index < buckets_.batches(); ++index) {
+    for (const Clip* clip : members_of(index).clips) texts[clip - clips_.data()] = std::move(*next++);
+  }
+  return texts;
+}
+
+Inference Transcriber::inference() {
+  return {"clips", values_of(programs_), buckets_.batches(), [this](int64_t index) {
+            const ClipBuckets::Members members = members_of(index);
+            return Inference::Request{
+                static_cast<double>(members.clips.size()),
+                [this, members, audio = make_audio_batch(members, rows_)] { texts_of(members, audio); }};
+          }};
 }
 
 }  // namespace tally

@@ -82,10 +82,11 @@ Batch evaluation_batch(const VocImage& image, const CanvasRule& rule) {
 }
 
 TrainingBatches::TrainingBatches(std::span<const VocImage> images, const CanvasRule& rule, Form form,
-                                 int64_t batch_size, uint64_t seed)
+                                 int64_t batch_size, uint64_t seed, const Shard& shard)
     : images_(images),
       rule_(rule),
       form_(std::move(form)),
+      shard_(shard),
       batch_size_(batch_size),
       random_(Random(seed).fork("batches")) {
   for (int64_t index = 0; index < std::ssize(images); ++index) {
@@ -93,7 +94,8 @@ TrainingBatches::TrainingBatches(std::span<const VocImage> images, const CanvasR
     const auto group = std::ranges::find(groups_, canvas, &Group::canvas);
     (group != groups_.end() ? *group : groups_.emplace_back(canvas)).members.push_back(index);
   }
-  for (const Group& group : groups_) steps_per_epoch_ += ceil_div(std::ssize(group.members), batch_size);
+  for (const Group& group : groups_)
+    steps_per_epoch_ += ceil_div(std::ssize(group.members), batch_size * shard.parts());
 }
 
 std::vector<ImageSize> TrainingBatches::canvases() const {
@@ -102,14 +104,16 @@ std::vector<ImageSize> TrainingBatches::canvases() const {
   return canvases;
 }
 
-Batch TrainingBatches::make(int64_t step) const {
+Batch TrainingBatches::make(int64_t index) const {
+  const auto [step, part] = shard_.place_of(index);
+  const int64_t whole = batch_size_ * shard_.parts();
   const Random epoch = random_.fork(step / steps_per_epoch_);
-  int64_t first = batch_size_ * shuffled(epoch.fork("steps"), step % steps_per_epoch_, steps_per_epoch_);
+  int64_t first = whole * shuffled(epoch.fork("steps"), step % steps_per_epoch_, steps_per_epoch_);
   auto group = groups_.begin();
-  for (; first >= std::ssize(group->members); ++group)
-    first -= round_up(std::ssize(group->members), batch_size_);
+  for (; first >= std::ssize(group->members); ++group) first -= round_up(std::ssize(group->members), whole);
 
   Batch batch = empty_canvases(batch_size_, group->canvas);
+  batch.step = step;
   batch.epoch = step / steps_per_epoch_;
   const auto add_zeros = [&](const char* name, DType dtype, Shape shape) {
     shape.insert(shape.begin(), batch_size_);
@@ -122,13 +126,15 @@ Batch TrainingBatches::make(int64_t step) const {
   if (form_.given_proposals) add_zeros("proposals", DType::f32, {form_.training.kept, 4});
 
   const int64_t members = std::ssize(group->members);
-  for (int64_t place = 0; place < std::min(batch_size_, members - first); ++place) {
-    const int64_t index = group->members[shuffled(epoch.fork("images"), first + place, members)];
-    const Random own = epoch.fork(index);
+  const Shard::Rows rows = shard_.rows_of(part, std::min(whole, members - first));
+  for (int64_t place = 0; place < rows.count; ++place) {
+    const int64_t image = group->members[shuffled(epoch.fork("images"), first + rows.first + place, members)];
+    const Random own = epoch.fork(image);
     const bool mirror = own.below(0, 2) == 1;
-    add_picture(batch, place, picture_of(images_[index], rule_.resized(images_[index].size), mirror));
-    add_targets(batch, place, images_[index], mirror, own);
+    add_picture(batch, place, picture_of(images_[image], rule_.resized(images_[image].size), mirror));
+    add_targets(batch, place, images_[image], mirror, own);
   }
+  if (rows.are_borrowed) batch.count_as_empty();
   return batch;
 }
 

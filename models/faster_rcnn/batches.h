@@ -3,6 +3,7 @@
 #include "datasets/batch.h"
 #include "datasets/detection/canvas.h"
 #include "datasets/image/voc.h"
+#include "datasets/shard.h"
 #include "engine/core/random.h"
 #include "models/faster_rcnn/form.h"
 
@@ -29,12 +30,12 @@ class TrainingBatches {
  public:
   /// The images must outlive it.
   TrainingBatches(std::span<const VocImage> images, const CanvasRule& rule, Form form, int64_t batch_size,
-                  uint64_t seed);
+                  uint64_t seed, const Shard& shard = {});
 
   std::vector<ImageSize> canvases() const;
   int64_t steps_per_epoch() const { return steps_per_epoch_; }
-  /// Depends on the seed and the step alone. Any number of threads may call it.
-  Batch make(int64_t step) const;
+  /// The shard's batches, counted from 0. Any number of threads may call it.
+  Batch make(int64_t index) const;
 
  private:
   struct Group {
@@ -47,6 +48,7 @@ class TrainingBatches {
   std::span<const VocImage> images_;
   CanvasRule rule_;
   Form form_;
+  Shard shard_;
   int64_t batch_size_, steps_per_epoch_ = 0;
   Random random_;
   std::vector<Group> groups_;

@@ -74,7 +74,7 @@ Configuration::Configuration(const WorkloadOptions& options) : form(form_from(op
   };
   voc = {.train = list("train"), .valid = list("valid"), .test = list("test")};
   synthetic = {.classes = settings.integer("classes", 1, 2000),
-               .train = round_up(settings.integer("images", 1, 1'000'000), options.batch_size),
+               .train = round_up(settings.integer("images", 1, 1'000'000), options.whole_batch()),
                .held_out = kSyntheticHeldOut,
                .size = {canvas.long_side, canvas.short_side},
                .mixed = settings.integer("mixed_sizes", 0, 1) == 1,

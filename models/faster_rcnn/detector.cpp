@@ -45,14 +45,18 @@ void Detector::plan(std::span<const VocImage> images) {
   for (const VocImage& image : images) program_for(rule_.canvas(image.size));
 }
 
-std::vector<std::vector<Detection>> Detector::detect(std::span<const VocImage> images) {
+std::vector<std::vector<Detection>> Detector::detect(std::span<const VocImage> all, int loader_threads,
+                                                     Ranks& ranks) {
+  const Ranks::Share own = ranks.share_of(std::ssize(all));
+  const std::span<const VocImage> images = all.subspan(own.first, own.size());
   plan(images);
   ParallelLoader<Batch> loader([&](int64_t index) { return evaluation_batch(images[index], rule_); },
-                               default_loader_threads(), std::ssize(images));
-  std::vector<std::vector<Detection>> detections;
+                               loader_threads, std::ssize(images));
+  std::vector<std::string> as_bytes;
   const auto collect = [&](const Run& run) {
-    const ImageSize size = images[detections.size()].size;
-    detections.push_back(best_detections(run, rule_.resized(size), size));
+    const ImageSize size = images[as_bytes.size()].size;
+    const std::vector<Detection> best = best_detections(run, rule_.resized(size), size);
+    as_bytes.emplace_back(reinterpret_cast<const char*>(best.data()), best.size() * sizeof(Detection));
   };
   // An image's results are read only once the next has been started, which keeps a GPU busy.
   std::optional<Run> under_way;
@@ -62,7 +66,39 @@ std::vector<std::vector<Detection>> Detector::detect(std::span<const VocImage> i
       collect(*before);
   }
   if (under_way) collect(*under_way);
+
+  std::vector<std::vector<Detection>> detections;
+  for (const std::string& bytes : ranks.join(as_bytes)) {
+    std::ranges::copy(
+        bytes, reinterpret_cast<char*>(detections.emplace_back(bytes.size() / sizeof(Detection)).data()));
+  }
   return detections;
+}
+
+Inference Detector::inference(std::span<const VocImage> images) {
+  plan(images);
+  return {"images", values_of(programs_), std::ssize(images), [this, images](int64_t index) {
+            return Inference::Request{
+                1, [this, size = images[index].size, batch = evaluation_batch(images[index], rule_)] {
+                  best_detections(program_for(canvas_of(batch)).run(batch.tensors), rule_.resized(size),
+                                  size);
+                }};
+          }};
+}
+
+std::vector<std::string> list_detections(std::span<const VocImage> images,
+                                         std::span<const std::vector<Detection>> detections,
+                                         const std::vector<std::string>& classes) {
+  std::vector<std::string> lines;
+  for (size_t index = 0; index < images.size(); ++index) {
+    const std::string name =
+        images[index].file.empty() ? std::to_string(index) : images[index].file.filename().string();
+    for (const auto& [box, label, score] : detections[index]) {
+      lines.push_back(fmt::format("{:?}\t{:?}\t{:.6g}\t{:.1f}\t{:.1f}\t{:.1f}\t{:.1f}", name,
+                                  classes.at(label), score, box.left, box.top, box.right, box.bottom));
+    }
+  }
+  return lines;
 }
 
 Image draw_detections(std::span<const VocImage> images, std::span<const std::vector<Detection>> detections,

@@ -4,6 +4,7 @@
 #include "datasets/detection/canvas.h"
 #include "engine/runtime/runtime.h"
 #include "models/faster_rcnn/network.h"
+#include "models/workload.h"
 
 namespace tally::faster_rcnn {
 
@@ -16,8 +17,11 @@ class Detector {
   /// Makes room in the Runtime for these images' canvases.
   void plan(std::span<const VocImage> images);
 
-  /// For each image its best 100 detections, best first, in its own pixels.
-  std::vector<std::vector<Detection>> detect(std::span<const VocImage> images);
+  /// For each image its best 100 detections, best first, in its own pixels. The ranks share the images out.
+  std::vector<std::vector<Detection>> detect(std::span<const VocImage> images, int loader_threads,
+                                             Ranks& ranks);
+  /// The images must outlive it.
+  Inference inference(std::span<const VocImage> images);
 
  private:
   Program& program_for(ImageSize canvas);
@@ -27,6 +31,11 @@ class Detector {
   CanvasRule rule_;
   std::map<std::pair<int64_t, int64_t>, std::unique_ptr<Program>> programs_;
 };
+
+/// A line a detection, with tabs: the image, the class, the score, and left, top, right and bottom.
+std::vector<std::string> list_detections(std::span<const VocImage> images,
+                                         std::span<const std::vector<Detection>> detections,
+                                         const std::vector<std::string>& classes);
 
 /// A sheet of the first few images, each with its detections that score at least one half.
 Image draw_detections(std::span<const VocImage> images, std::span<const std::vector<Detection>> detections,

@@ -40,6 +40,7 @@ class FasterRcnn final : public Workload {
  public:
   FasterRcnn(Runtime& runtime, const WorkloadOptions& options)
       : runtime_(runtime),
+        options_(options),
         configuration_(options),
         data_(options.data ? read_voc(*options.data, configuration_.voc)
                            : synthetic_scenes(configuration_.synthetic)),
@@ -48,8 +49,9 @@ class FasterRcnn final : public Workload {
         network_(store_, form_),
         sgd_(store_, store_.weights(), UpdateRule::sgd, configuration_.update),
         detector_(runtime, network_, configuration_.canvas),
-        batches_(data_.train, configuration_.canvas, form_, options.batch_size, options.seed),
-        loader_([this](int64_t step) { return make_batch(step); }, default_loader_threads()) {
+        batches_(data_.train, configuration_.canvas, form_, options.batch_size, options.seed, options.shard),
+        loader_([this](int64_t index) { return make_batch(index); }, options.loader_threads) {
+    if (!options.trains) return;
     for (const ImageSize canvas : batches_.canvases()) {
       Graph graph = runtime.new_graph();
       const Tensor loss = network_.loss(graph, options.batch_size, canvas);
@@ -61,11 +63,7 @@ class FasterRcnn final : public Workload {
 
   ParameterStore& parameters() override { return store_; }
 
-  std::vector<Program*> training_programs() override {
-    std::vector<Program*> programs(programs_.size());
-    std::ranges::transform(programs_, programs.begin(), [](const auto& entry) { return entry.second.get(); });
-    return programs;
-  }
+  std::vector<Program*> training_programs() override { return values_of(programs_); }
 
   Batch next_batch() override { return loader_.next(); }
   int64_t steps_per_epoch() const override { return batches_.steps_per_epoch(); }
@@ -82,11 +80,12 @@ class FasterRcnn final : public Workload {
 
   void calibrate(Device& device) override {
     // It runs once, so it is not tuned, and its memory is given back before training takes its own.
-    RuntimeOptions options = runtime_.options();
-    options.tuning = {.deterministic = true};
-    Runtime once(device, options);
+    Runtime once(device, {.precision = runtime_.options().precision,
+                          .optimize = runtime_.options().optimize,
+                          .tuning = {.deterministic = true}});
     Graph graph = once.new_graph();
-    const Batch batch = batches_.make(0);
+    // On one image, so that neither the batch size nor the rank has a say.
+    const Batch batch = TrainingBatches(data_.train, configuration_.canvas, form_, 1, options_.seed).make(0);
     loss_of(graph, batch, NormMode::calibration);
     damp_residuals(device, graph, form_.backbone);
     const std::unique_ptr<Program> program = once.compile(graph);
@@ -119,9 +118,22 @@ class FasterRcnn final : public Workload {
 
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
     require_split(split);
-    const std::vector<std::vector<Detection>> detections = detector_.detect(images_of(split));
-    if (outputs) write_png(*outputs, draw_detections(images_of(split), detections, data_.classes));
+    const std::vector<std::vector<Detection>> detections =
+        detector_.detect(images_of(split), options_.loader_threads, *options_.ranks);
+    if (outputs && options_.ranks->is_first()) {
+      write_png(*outputs, draw_detections(images_of(split), detections, data_.classes));
+      write_outputs(std::filesystem::path(*outputs).replace_extension(".tsv"),
+                    list_detections(images_of(split), detections, data_.classes), *options_.ranks);
+    }
     return {{"map", mean_average_precision(images_of(split), detections)}};
+  }
+
+  std::optional<Inference> plan_inference() override {
+    return data_.test.empty() ? std::nullopt : std::optional(detector_.inference(data_.test));
+  }
+
+  std::map<std::string, std::vector<std::string>> vocabularies() const override {
+    return {{"classes", data_.classes}};
   }
 
   std::map<std::string, std::string> data_fingerprints() const override {
@@ -141,8 +153,9 @@ class FasterRcnn final : public Workload {
     return network_.loss(graph, batch.tensors.at("images").type.shape[0], canvas_of(batch), mode);
   }
 
-  Batch make_batch(int64_t step) const {
-    Batch batch = batches_.make(step);
+  Batch make_batch(int64_t index) const {
+    Batch batch = batches_.make(index);
+    const int64_t step = batch.step;
     double rate = configuration_.learning_rate;
     if (step < configuration_.warmup_steps)
       rate *= static_cast<double>(step + 1) / static_cast<double>(configuration_.warmup_steps);
@@ -152,6 +165,7 @@ class FasterRcnn final : public Workload {
   }
 
   Runtime& runtime_;
+  WorkloadOptions options_;
   Configuration configuration_;
   VocData data_;
   Form form_;

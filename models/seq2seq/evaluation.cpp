@@ -27,21 +27,13 @@ std::unique_ptr<Program> compile_scoring(Runtime& runtime, const Seq2SeqNetwork&
   return runtime.compile(graph);
 }
 
-SearchPrograms::Sizes search_sizes(const Sentences& sources, const SearchOptions& options,
-                                   int64_t batch_size) {
-  return {std::clamp<int64_t>(kMostSearchRows / options.beam, 1, batch_size), options.beam,
-          round_up(std::max<int64_t>(sources.longest(), 1), evaluation_steps(1))};
-}
-
 }  // namespace
 
-int64_t plan_scoring_and_search(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs,
-                                const SearchOptions& options, int64_t batch_size) {
-  if (pairs.size() == 0) return 0;
+void plan_perplexity(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs,
+                     int64_t batch_size) {
   int64_t steps = 0;
   for (int64_t index = 0; index < pairs.size(); ++index) steps = std::max(steps, steps_needed(pairs, index));
   compile_scoring(runtime, network, evaluation_steps(steps), scored_rows(batch_size));
-  return SearchPrograms(runtime, network, search_sizes(pairs.source, options, batch_size)).plan();
 }
 
 double perplexity(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& pairs, int64_t batch_size) {
@@ -63,13 +55,13 @@ double perplexity(Runtime& runtime, const Seq2SeqNetwork& network, const Pairs& 
   return std::exp(loss / static_cast<double>(tokens));
 }
 
-std::vector<std::vector<Token>> translate(Runtime& runtime, const Seq2SeqNetwork& network,
-                                          const Sentences& sources, const SearchOptions& options,
-                                          int64_t batch_size) {
-  if (sources.size() == 0) return {};
-  const SearchPrograms::Sizes sizes = search_sizes(sources, options, batch_size);
-  SearchPrograms programs(runtime, network, sizes);
-  return beam_search(programs, sources, options);
+std::unique_ptr<Decoder> make_decoder(Runtime& runtime, const Seq2SeqNetwork& network,
+                                      const Sentences& sources, const SearchOptions& options,
+                                      int64_t batch_size) {
+  const SearchPrograms::Sizes sizes{std::clamp<int64_t>(kMostSearchRows / options.beam, 1, batch_size),
+                                    options.beam,
+                                    round_up(std::max<int64_t>(sources.longest(), 1), evaluation_steps(1))};
+  return std::make_unique<SearchPrograms>(runtime, network, sizes);
 }
 
 }  // namespace tally

@@ -85,10 +85,16 @@ std::unique_ptr<Program> SearchPrograms::compile_step() {
   return runtime_.compile(graph);
 }
 
-int64_t SearchPrograms::plan() {
-  encoders_[positions_] = compile_encoder(positions_);
-  step_ = compile_step();
-  return state_bytes();
+std::vector<Program*> SearchPrograms::programs() {
+  std::vector<Program*> all;
+  for (int64_t steps = 0; steps < positions_;) {
+    steps = std::min(evaluation_steps(steps + 1), positions_);
+    if (!encoders_[steps]) encoders_[steps] = compile_encoder(steps);
+    all.push_back(encoders_[steps].get());
+  }
+  if (!step_) step_ = compile_step();
+  all.push_back(step_.get());
+  return all;
 }
 
 int64_t SearchPrograms::encode(const Sentences& sources, std::span<const int64_t> upcoming) {

@@ -18,9 +18,7 @@ class SearchPrograms final : public Decoder {
 
   SearchPrograms(Runtime& runtime, const Seq2SeqNetwork& network, const Sizes& sizes);
 
-  /// Plans the largest Programs without allocating, and gives the bytes of their state.
-  int64_t plan();
-
+  std::vector<Program*> programs() override;
   int64_t encode(const Sentences& sources, std::span<const int64_t> upcoming) override;
   void start(int64_t slot, int64_t place, int64_t source_length) override;
   void extend(int64_t row, int64_t parent_row, Token token) override;

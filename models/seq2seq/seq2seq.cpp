@@ -31,6 +31,8 @@ Settings default_settings() {
 struct Configuration {
   int64_t batch_size;
   uint64_t seed;
+  Shard shard;
+  bool trains;
   int64_t hidden, layers, buckets;
   double learning_rate, learning_rate_decay;
   TranslationOptions translation;
@@ -53,6 +55,8 @@ Configuration configure(const WorkloadOptions& options) {
   return {
       .batch_size = options.batch_size,
       .seed = options.seed,
+      .shard = options.shard,
+      .trains = options.trains,
       .hidden = settings.integer("hidden", 1, 16384),
       .layers = settings.integer("layers", 1, 16),
       .buckets = settings.integer("buckets", 1, 32),
@@ -72,7 +76,8 @@ class Seq2Seq final : public Translation {
         network_(store_, {corpus_.source_vocabulary.size(), corpus_.target_vocabulary.size(),
                           configuration_.hidden, configuration_.layers}),
         adam_(store_, store_.weights(), configuration_.learning_rate),
-        buckets_(choose_buckets(corpus_.train, configuration_.batch_size, configuration_.buckets)) {
+        buckets_(choose_buckets(corpus_.train, whole_batch(), configuration_.buckets)) {
+    if (!configuration_.trains) return;
     for (const Bucket& bucket : buckets_) {
       Graph graph = runtime.new_graph();
       const Tensor loss =
@@ -85,25 +90,19 @@ class Seq2Seq final : public Translation {
 
   ParameterStore& parameters() override { return store_; }
 
-  std::vector<Program*> training_programs() override {
-    std::vector<Program*> programs;
-    programs.reserve(programs_.size());
-    for (const auto& [bucket, program] : programs_) programs.push_back(program.get());
-    return programs;
-  }
+  std::vector<Program*> training_programs() override { return values_of(programs_); }
 
   Batch next_batch() override {
     // Not before it is asked for: a batch too large to fit is planned, but never made.
     if (!batches_) {
-      PairBatcher batcher(corpus_.train, buckets_, configuration_.batch_size, configuration_.seed);
+      PairBatcher batcher(corpus_.train, buckets_, configuration_.batch_size, configuration_.seed,
+                          configuration_.shard);
       batches_.emplace([batcher]() mutable { return batcher.next(); }, kBatchesAhead);
     }
     return batches_->next();
   }
 
-  int64_t steps_per_epoch() const override {
-    return ceil_div(corpus_.train.size(), configuration_.batch_size);
-  }
+  int64_t steps_per_epoch() const override { return ceil_div(corpus_.train.size(), whole_batch()); }
 
   Step train(const Batch& batch) override {
     const double decay = configuration_.learning_rate_decay;
@@ -120,18 +119,16 @@ class Seq2Seq final : public Translation {
                          batch.tensors.at("source").type.shape[1]);
   }
 
-  int64_t plan_evaluation() override {
-    const auto plan = [&](const HeldOut& split) {
-      return plan_scoring_and_search(runtime_, network_, split.pairs, configuration_.translation.search,
-                                     configuration_.batch_size);
-    };
-    return std::max(plan(corpus_.valid), plan(corpus_.test));
+ private:
+  int64_t whole_batch() const { return configuration_.batch_size * configuration_.shard.parts(); }
+
+  std::unique_ptr<Decoder> decoder_for(const Sentences& sources) override {
+    return make_decoder(runtime_, network_, sources, configuration_.translation.search,
+                        configuration_.batch_size);
   }
 
- private:
-  std::vector<std::vector<Token>> translations_of(const Sentences& sources) override {
-    return translate(runtime_, network_, sources, configuration_.translation.search,
-                     configuration_.batch_size);
+  void plan_perplexity_of(const Pairs& pairs) override {
+    plan_perplexity(runtime_, network_, pairs, configuration_.batch_size);
   }
 
   double perplexity_of(const Pairs& pairs) override {

@@ -17,9 +17,7 @@ class CachedDecoder final : public Decoder {
   CachedDecoder(Runtime& runtime, const TransformerNetwork& network, const Sentences& sources,
                 const SearchOptions& options, int64_t most_slots);
 
-  /// Planning allocates nothing.
-  using Decoder::state_bytes;
-
+  std::vector<Program*> programs() override { return {encoder_.get(), step_.get()}; }
   int64_t encode(const Sentences& sources, std::span<const int64_t> upcoming) override;
   void start(int64_t slot, int64_t place, int64_t source_length) override;
   void extend(int64_t row, int64_t parent_row, Token token) override;

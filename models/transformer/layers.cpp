@@ -31,12 +31,13 @@ DropoutSites::DropoutSites(Tensor tokens, const std::string& side, int64_t count
   keys_ = split_evenly(tokens.graph().input(side + "_dropout", {DType::i32, {count * tokens.dim(0)}}), count);
 }
 
-void add_dropout_keys(HostTensors& batch, const std::string& side, int64_t count, Random random) {
+void add_dropout_keys(HostTensors& batch, const std::string& side, int64_t count, Random random,
+                      int64_t sentences_before) {
   const int64_t rows = batch.at(side).type.count();
   const auto keys =
       (batch[side + "_dropout"] = HostTensor({DType::i32, {count * rows}})).elements<uint32_t>();
   int64_t row = 0;
-  uint64_t sentence = 0;
+  int64_t sentence = sentences_before;
   for (const int32_t length : batch.at(side + "_lengths").elements<int32_t>()) {
     const Random of_sentence = random.fork(side).fork(sentence++);
     for (int64_t position = 0; position < length; ++position, ++row) {

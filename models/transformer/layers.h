@@ -25,7 +25,8 @@ class DropoutSites {
 
 /// Adds that input to a packed batch. A key depends on the sentence's place and the token's, never on
 /// padding.
-void add_dropout_keys(HostTensors& batch, const std::string& side, int64_t count, Random random);
+void add_dropout_keys(HostTensors& batch, const std::string& side, int64_t count, Random random,
+                      int64_t sentences_before);
 
 /// A weight and a bias, for a layer that hands them to an op itself.
 struct Affine {

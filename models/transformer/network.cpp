@@ -78,9 +78,9 @@ Tensor TransformerNetwork::loss(Graph& graph, const Capacity& capacity,
                                   regularization.label_smoothing);
 }
 
-void TransformerNetwork::add_dropout(HostTensors& batch, Random random) const {
-  add_dropout_keys(batch, "source", source_sites(), random);
-  add_dropout_keys(batch, "target", target_sites(), random);
+void TransformerNetwork::add_dropout(HostTensors& batch, Random random, int64_t sentences_before) const {
+  add_dropout_keys(batch, "source", source_sites(), random, sentences_before);
+  add_dropout_keys(batch, "target", target_sites(), random, sentences_before);
 }
 
 TransformerNetwork::Side TransformerNetwork::Side::input(Graph& graph, const std::string& name, int64_t rows,

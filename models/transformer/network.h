@@ -40,7 +40,8 @@ class TransformerNetwork {
 
   /// Declares the inputs that `pack_pairs` and `add_dropout` give.
   Tensor loss(Graph& graph, const Capacity& capacity, const Regularization& regularization = {}) const;
-  void add_dropout(HostTensors& batch, Random random) const;
+  /// A sentence's draws depend on its place in the step's whole batch.
+  void add_dropout(HostTensors& batch, Random random, int64_t sentences_before = 0) const;
 
  private:
   /// A norm, a projection, something without weights, and a projection back to the stream.

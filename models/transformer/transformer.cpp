@@ -34,6 +34,8 @@ Settings default_settings() {
 struct Configuration {
   int64_t batch_size;
   uint64_t seed;
+  Shard shard;
+  bool trains;
   TransformerSizes sizes;
   Regularization regularization;
   double learning_rate, warmup_steps;
@@ -62,6 +64,8 @@ Configuration configure(const WorkloadOptions& options) {
   return {
       .batch_size = options.batch_size,
       .seed = options.seed,
+      .shard = options.shard,
+      .trains = options.trains,
       .sizes = sizes,
       .regularization = {{settings.number("dropout", 0, 0.99)}, settings.number("label_smoothing", 0, 1)},
       .learning_rate = settings.number("learning_rate", 0, 1e38),
@@ -85,8 +89,8 @@ class Transformer final : public Translation {
         network_(store_, with_vocabulary(configuration_.sizes, corpus_.target_vocabulary)),
         adam_(store_, store_.weights(), UpdateRule::adam, kAdamSettings, "adam"),
         capacity_(choose_capacity(corpus_.train, configuration_.batch_size)),
-        batcher_(corpus_.train, capacity_, configuration_.seed),
-        epoch_steps_(batcher_.batches_in(0)) {
+        batcher_(corpus_.train, capacity_, configuration_.seed, configuration_.shard) {
+    if (!configuration_.trains) return;
     Graph graph = runtime.new_graph();
     const Tensor rate = learning_rate_input(graph);
     const Tensor loss = network_.loss(graph, capacity_, configuration_.regularization);
@@ -97,7 +101,8 @@ class Transformer final : public Translation {
     const Pairs& pairs = corpus_.train;
     const auto tokens =
         static_cast<double>(pairs.source.token_count() + pairs.target.token_count() + pairs.size());
-    const auto rows = static_cast<double>(epoch_steps_ * (capacity_.source_rows + capacity_.target_rows));
+    const auto rows = static_cast<double>(steps_per_epoch() * configuration_.shard.parts() *
+                                          (capacity_.source_rows + capacity_.target_rows));
     corpus_.notes.push_back(
         fmt::format("batches: room for {} source and {} target tokens, {:.1f}% of it used",
                     capacity_.source_rows, capacity_.target_rows, 100 * tokens / rows));
@@ -109,35 +114,22 @@ class Transformer final : public Translation {
   Batch next_batch() override {
     // Not before it is asked for: a batch too large to fit is planned, but never made.
     if (!batches_) {
-      batches_.emplace([this, batcher = batcher_,
-                        step = int64_t{0}]() mutable { return for_step(batcher.next(), ++step); },
+      batches_.emplace([this, batcher = batcher_]() mutable { return with_schedule(batcher.next()); },
                        kBatchesAhead);
     }
-    Batch batch = batches_->next();
-    if (++dealt_ == epoch_steps_) {
-      epoch_steps_ = batcher_.batches_in(batch.epoch + 1);
-      dealt_ = 0;
-    }
-    return batch;
+    ++dealt_;
+    return batches_->next();
   }
 
   /// Of the epoch that the next batch belongs to.
-  int64_t steps_per_epoch() const override { return epoch_steps_; }
+  int64_t steps_per_epoch() const override {
+    return batcher_.steps_in_epoch_of(configuration_.shard.place_of(dealt_).step);
+  }
 
   Step train(const Batch& batch) override { return {program_->run(batch.tensors), program_->flops()}; }
 
   Tensor record_loss(Graph& graph, const Batch&) override {
     return network_.loss(graph, capacity_, configuration_.regularization);
-  }
-
-  int64_t plan_evaluation() override {
-    int64_t bytes = 0;
-    for (const Pairs* pairs : {&corpus_.valid.pairs, &corpus_.test.pairs}) {
-      if (pairs->size() == 0) continue;
-      compile_scoring(scoring_capacity(*pairs));
-      bytes = std::max(bytes, decoder_for(pairs->source).state_bytes());
-    }
-    return bytes;
   }
 
   std::map<std::string, std::string> data_fingerprints() const override {
@@ -148,22 +140,22 @@ class Transformer final : public Translation {
   }
 
  private:
-  Batch for_step(Batch batch, int64_t step) const {
+  Batch with_schedule(Batch batch) const {
+    const int64_t step = batch.step + 1;
     batch.tensors[kLearningRate] = learning_rate_tensor(configuration_.rate_at(static_cast<double>(step)));
     if (configuration_.regularization.dropout.drops()) {
-      network_.add_dropout(batch.tensors, Random(configuration_.seed).fork("dropout").fork(step));
+      network_.add_dropout(batch.tensors, Random(configuration_.seed).fork("dropout").fork(step),
+                           batch.samples_before);
     }
     return batch;
   }
 
-  CachedDecoder decoder_for(const Sentences& sources) const {
-    return {runtime_, network_, sources, configuration_.translation.search, configuration_.batch_size};
+  std::unique_ptr<Decoder> decoder_for(const Sentences& sources) override {
+    return std::make_unique<CachedDecoder>(runtime_, network_, sources, configuration_.translation.search,
+                                           configuration_.batch_size);
   }
 
-  std::vector<std::vector<Token>> translations_of(const Sentences& sources) override {
-    CachedDecoder decoder = decoder_for(sources);
-    return beam_search(decoder, sources, configuration_.translation.search);
-  }
+  void plan_perplexity_of(const Pairs& pairs) override { compile_scoring(scoring_capacity(pairs)); }
 
   /// With the training batches' rows where it can, so that their tuned products serve.
   Capacity scoring_capacity(const Pairs& pairs) const {
@@ -199,8 +191,9 @@ class Transformer final : public Translation {
   TransformerNetwork network_;
   Optimizer adam_;
   Capacity capacity_;
-  PackedBatcher batcher_;
-  int64_t epoch_steps_, dealt_ = 0;
+  /// Follows the epochs; the loader has a copy of its own.
+  mutable PackedBatcher batcher_;
+  int64_t dealt_ = 0;
   std::unique_ptr<Program> program_;
   std::optional<Prefetch<Batch>> batches_;
 };

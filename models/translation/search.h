@@ -24,6 +24,11 @@ class Decoder {
   /// Has the outputs of `output_candidates`. Rows that were neither started nor extended give nothing of use.
   virtual Run step() = 0;
 
+  /// Plans all that it may run, and allocates nothing.
+  virtual std::vector<Program*> programs() = 0;
+  /// What it keeps between them, once they are planned.
+  int64_t state_bytes() const;
+
   const int64_t slots, beam;
 
  protected:
@@ -33,7 +38,6 @@ class Decoder {
 
   /// The state of that name, which is made when it is first asked for.
   Variable& variable(const std::string& name, const TensorType& type);
-  int64_t state_bytes() const;
 
   std::map<std::string, Tensor> declare_inputs(Graph& graph) const;
   std::span<int32_t> input(const std::string& name) { return inputs_.at(name).elements<int32_t>(); }

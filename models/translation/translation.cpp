@@ -1,10 +1,10 @@
 #include "models/translation/translation.h"
 
-#include <ostream>
+#include <array>
+#include <cmath>
 
 #include "datasets/text/bleu.h"
 #include "datasets/text/subwords.h"
-#include "engine/core/files.h"
 
 namespace tally {
 namespace {
@@ -40,8 +40,8 @@ TranslationOptions translation_options(const WorkloadOptions& options, int64_t s
   const auto name = [&](const char* setting) { return corpus_setting(options, setting); };
   const int64_t max_length = settings.integer("max_length", 1, kLongestSentence);
   const int64_t length = settings.integer("length", 2, kLongestSentence);
-  const int64_t pairs =
-      round_up(settings.integer("pairs", 1, kMostSyntheticPairs / 2), synthetic_pairs_a_batch);
+  const int64_t pairs = round_up(settings.integer("pairs", 1, kMostSyntheticPairs / 2),
+                                 synthetic_pairs_a_batch * options.shard.parts());
   return {
       .data = options.data,
       .search = {settings.integer("beam", 1, 256), settings.number("length_penalty", 0, 10),
@@ -52,6 +52,8 @@ TranslationOptions translation_options(const WorkloadOptions& options, int64_t s
                     .training_pairs = std::min(pairs, kMostSyntheticPairs),
                     .seed = options.seed,
                     .mixed_lengths = settings.integer("mixed_lengths", 0, 1) == 1},
+      .batch_size = options.batch_size,
+      .ranks = options.ranks,
   };
 }
 
@@ -67,7 +69,8 @@ const std::string& corpus_setting(const WorkloadOptions& options, const std::str
 
 Translation::Translation(const TranslationOptions& options)
     : corpus_(options.data ? read_corpus(find_corpus_files(*options.data, options.names), options.corpus)
-                           : make_synthetic_corpus(options.synthetic)) {}
+                           : make_synthetic_corpus(options.synthetic)),
+      options_(options) {}
 
 void Translation::require_split(Split split) const {
   require<UsageError>((split == Split::valid ? corpus_.valid : corpus_.test).pairs.size() > 0,
@@ -75,22 +78,62 @@ void Translation::require_split(Split split) const {
                       split == Split::valid ? "valid" : "test");
 }
 
-Quality Translation::evaluate(Split split, const std::optional<std::filesystem::path>& outputs) {
-  require_split(split);
-  const auto& [pairs, references] = split == Split::valid ? corpus_.valid : corpus_.test;
+int64_t Translation::plan_evaluation() {
+  int64_t bytes = 0;
+  for (const Pairs* pairs : {&corpus_.valid.pairs, &corpus_.test.pairs}) {
+    if (pairs->size() == 0) continue;
+    plan_perplexity_of(*pairs);
+    const std::unique_ptr<Decoder> decoder = decoder_for(pairs->source);
+    decoder->programs();
+    bytes = std::max(bytes, decoder->state_bytes());
+  }
+  return bytes;
+}
+
+std::vector<std::string> Translation::translate(Decoder& decoder, const Sentences& sources) const {
   std::vector<std::string> translations;
-  for (const std::vector<Token>& tokens : translations_of(pairs.source)) {
+  for (const std::vector<Token>& tokens : beam_search(decoder, sources, options_.search)) {
     translations.push_back(corpus_.subwords ? corpus_.subwords->text(tokens)
                                             : corpus_.target_vocabulary.text(tokens));
   }
-  if (outputs) {
-    // Saved weights are of no use without their pieces, and the cache may be deleted.
-    if (corpus_.subwords) corpus_.subwords->save(outputs->parent_path() / "subwords.model");
-    write_atomically(*outputs, [&](std::ostream& stream) {
-      for (const std::string& translation : translations) stream << translation << '\n';
-    });
-  }
-  return {{"bleu", corpus_bleu(translations, references)}, {"perplexity", perplexity_of(pairs)}};
+  return translations;
+}
+
+Quality Translation::evaluate(Split split, const std::optional<std::filesystem::path>& outputs) {
+  require_split(split);
+  const auto& [pairs, references] = split == Split::valid ? corpus_.valid : corpus_.test;
+  Ranks& ranks = *options_.ranks;
+  const auto [first, end] = ranks.share_of(pairs.size());
+  const Pairs own{pairs.source.part(first, end), pairs.target.part(first, end)};
+  const std::vector<std::string> translations = ranks.join(translate(*decoder_for(pairs.source), own.source));
+  write_outputs(outputs, translations, ranks);
+  // Saved weights are of no use without their pieces, and the cache may be deleted.
+  if (outputs && corpus_.subwords && ranks.is_first())
+    corpus_.subwords->save(outputs->parent_path() / "subwords.model");
+
+  const auto tokens = static_cast<double>(own.target.token_count() + own.size());
+  std::array sums{tokens > 0 ? tokens * std::log(perplexity_of(own)) : 0, tokens};
+  ranks.sum(sums);
+  return {{"bleu", corpus_bleu(translations, references)}, {"perplexity", std::exp(sums[0] / sums[1])}};
+}
+
+std::optional<Inference> Translation::plan_inference() {
+  // With sentences waiting, a slot that finishes early does not stand idle.
+  constexpr int64_t kSentencesASlot = 4;
+  const Sentences& sources = corpus_.test.pairs.source;
+  if (sources.size() == 0) return std::nullopt;
+  const std::shared_ptr<Decoder> decoder = decoder_for(sources);
+  const int64_t count = std::min(options_.batch_size, kSentencesASlot * decoder->slots);
+  return Inference{
+      "sentences", decoder->programs(), ceil_div(sources.size(), count), [=, this, &sources](int64_t index) {
+        const Sentences some = sources.part(index * count, std::min((index + 1) * count, sources.size()));
+        return Inference::Request{static_cast<double>(some.size()), [=, this] { translate(*decoder, some); }};
+      }};
+}
+
+std::map<std::string, std::vector<std::string>> Translation::vocabularies() const {
+  return {{"source vocabulary", corpus_.source_vocabulary.words()},
+          {"target vocabulary", corpus_.target_vocabulary.words()}};
 }
 
 std::map<std::string, std::string> Translation::data_fingerprints() const {

@@ -2,7 +2,7 @@
 
 #include "datasets/text/read_corpus.h"
 #include "datasets/text/synthetic_corpus.h"
-#include "models/translation/beam.h"
+#include "models/translation/search.h"
 #include "models/workload.h"
 
 // What all translation models share: their corpus, its settings, and the scoring of their output.
@@ -22,6 +22,8 @@ struct TranslationOptions {
   CorpusNames names;
   CorpusOptions corpus;
   SyntheticCorpusOptions synthetic;
+  int64_t batch_size;
+  Ranks* ranks;
 };
 
 /// Checks the shared settings. What concerns vocabularies is left for the model to fill in.
@@ -33,6 +35,9 @@ const std::string& corpus_setting(const WorkloadOptions& options, const std::str
 class Translation : public Workload {
  public:
   void require_split(Split split) const override;
+  int64_t plan_evaluation() override;
+  std::optional<Inference> plan_inference() override;
+  std::map<std::string, std::vector<std::string>> vocabularies() const override;
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override;
   std::map<std::string, std::string> data_fingerprints() const override;
   std::vector<std::string> data_notes() const override { return corpus_.notes; }
@@ -46,9 +51,15 @@ class Translation : public Workload {
   Corpus corpus_;
 
  private:
-  virtual std::vector<std::vector<Token>> translations_of(const Sentences& sources) = 0;
+  /// For beam search over any of these sentences.
+  virtual std::unique_ptr<Decoder> decoder_for(const Sentences& sources) = 0;
   /// Per target token, end tokens included.
   virtual double perplexity_of(const Pairs& pairs) = 0;
+  virtual void plan_perplexity_of(const Pairs& pairs) = 0;
+
+  std::vector<std::string> translate(Decoder& decoder, const Sentences& sources) const;
+
+  TranslationOptions options_;
 };
 
 }  // namespace tally

@@ -1,33 +1,30 @@
 #include "models/vision/classifier.h"
 
-#include <ostream>
-
-#include "engine/core/files.h"
 #include "engine/nn/layers.h"
 #include "engine/nn/optimizer.h"
 #include "engine/ops/pooling.h"
 #include "models/vision/pixels.h"
 #include "models/vision/recipe.h"
+#include "models/vision/scoring.h"
 
 namespace tally::vision {
 namespace {
 
-constexpr int64_t kGuesses = 5;
+std::string draws_name(int64_t site) { return fmt::format("draws.{}", site); }
 
 class Classifier final : public Workload {
  public:
   Classifier(const ClassifierForm& form, Runtime& runtime, const WorkloadOptions& options)
       : form_(form),
         runtime_(runtime),
+        ranks_(*options.ranks),
         recipe_(read_recipe(form, options)),
         store_(options.seed),
-        features_(form.make_features(store_, options.settings)),
-        data_(read_images(options)),
+        data_(read_images(options, form.synthetic_classes)),
+        network_(form.make_network(store_, options.settings, std::ssize(data_.classes))),
         normalize_pixels_(store_, form.mean, form.deviation, side()),
-        head_(store_, "fc", features_.channels, std::ssize(data_.classes)),
-        optimizer_(
-            store_, store_.weights(), UpdateRule::sgd,
-            {.beta1 = recipe_.momentum, .clip_norm = kNoClipping, .weight_decay = recipe_.weight_decay}) {
+        optimizer_(store_, store_.weights(), recipe_.rule, recipe_.update) {
+    if (!options.trains) return;
     Graph graph = runtime.new_graph();
     const Tensor loss = mean_loss(graph, NormMode::training);
     graph.output("loss", loss);
@@ -41,7 +38,14 @@ class Classifier final : public Workload {
 
   Batch next_batch() override {
     Batch batch = batches().next();
-    batch.tensors[kLearningRate] = learning_rate_tensor(recipe_.schedule.rate(steps_++, steps_per_epoch()));
+    batch.tensors[kLearningRate] = learning_rate_tensor(recipe_.schedule.rate(batch.step, steps_per_epoch()));
+    for (int64_t site = 0; site < draw_sites_; ++site) {
+      const Random random = Random(recipe_.training.seed).fork("draws").fork(batch.step).fork(site);
+      HostTensor& draws = batch.tensors[draws_name(site)] =
+          HostTensor({DType::f32, {recipe_.training.batch_size}});
+      uint64_t image = batch.samples_before;
+      for (float& draw : draws.elements<float>()) draw = random.uniform(image++);
+    }
     return batch;
   }
 
@@ -55,24 +59,17 @@ class Classifier final : public Workload {
   }
 
   int64_t plan_evaluation() override {
-    if (evaluation_) return 0;
-    Graph graph = runtime_.new_graph();
-    const Tensor scores = cast(logits(graph, NormMode::evaluation), DType::f32);
-    graph.output("losses", losses(scores));
-    const TopK best = top_k(scores, std::min(kGuesses, scores.dim(1)));
-    graph.output("logits", best.values);
-    graph.output("guesses", best.columns);
-    evaluation_ = runtime_.compile(graph);
+    scorer();
     return 0;
   }
 
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
     require_split(split);
-    plan_evaluation();
-    if (!outputs) return score(images_of(split), nullptr);
-    Quality quality;
-    write_atomically(*outputs, [&](std::ostream& stream) { quality = score(images_of(split), &stream); });
-    return quality;
+    return scorer().score(images_of(split), data_.classes, outputs, ranks_);
+  }
+
+  std::optional<Inference> plan_inference() override {
+    return data_.test ? std::optional(scorer().inference(data_.test)) : std::nullopt;
   }
 
   void load_weights(Device& device, const HostTensors& values) override {
@@ -84,6 +81,9 @@ class Classifier final : public Workload {
 
   std::map<std::string, std::string> data_fingerprints() const override {
     return {{"list of classes", class_fingerprint(data_.classes)}};
+  }
+  std::map<std::string, std::vector<std::string>> vocabularies() const override {
+    return {{"classes", data_.classes}};
   }
   std::vector<std::string> data_notes() const override { return data_.notes; }
 
@@ -100,90 +100,74 @@ class Classifier final : public Workload {
     return *batches_;
   }
 
-  Tensor logits(Graph& graph, NormMode mode) const {
-    const Shape shape{recipe_.training.batch_size, side(), side(), kImageChannels};
-    const Tensor features = features_.of(normalize_pixels_(graph.input("images", {DType::u8, shape})), mode);
-    const Scope scope(graph, "avgpool");
-    return head_(global_average_pool(features));
-  }
-
-  static Tensor losses(Tensor scores) {
-    return log_sum_exp(scores, 1) -
-           pick_columns(scores, scores.graph().input("labels", {DType::i32, {scores.dim(0)}}));
-  }
-
-  Tensor mean_loss(Graph& graph, NormMode mode) const {
-    const Tensor scores = logits(graph, mode);
-    const Scope scope(graph, Origin{"loss", Phase::loss});
-    return sum(losses(cast(scores, DType::f32))) / static_cast<double>(scores.dim(0));
-  }
-
-  /// Writes a line an image: its name and class, then the best guesses with their logits.
-  Quality score(const std::shared_ptr<const ImageSet>& images, std::ostream* outputs) {
-    Quality sums{{"loss", 0}, {"top1", 0}, {"top5", 0}};
-    int64_t index = 0;
-    const auto count = [&](const Run& run) {
-      const std::vector<double> guesses = run.read("guesses").values();
-      const std::vector<double> scores = run.read("logits").values();
-      const std::vector<double> row_losses = run.read("losses").values();
-      const size_t width = guesses.size() / row_losses.size();
-      for (size_t row = 0; row < row_losses.size() && index < images->size(); ++row, ++index) {
-        const int32_t label = images->label(index);
-        const auto own = std::span(guesses).subspan(row * width, width);
-        sums["loss"] += row_losses[row];
-        sums["top1"] += own[0] == label ? 100 : 0;
-        sums["top5"] += std::ranges::count(own, label) > 0 ? 100 : 0;
-        if (outputs == nullptr) continue;
-        *outputs << fmt::format("{:?}\t{:?}", images->name(index), data_.classes.at(label));
-        for (size_t rank = 0; rank < width; ++rank) {
-          *outputs << fmt::format("\t{:?}\t{:.7g}", data_.classes.at(static_cast<size_t>(own[rank])),
-                                  scores[row * width + rank]);
-        }
-        *outputs << '\n';
-      }
-    };
-
-    // One batch is counted while the device works on the next.
-    std::optional<Run> previous;
-    for (EvaluationImageBatches held_out(images, recipe_.evaluation); !held_out.done();) {
-      const Run run = evaluation_->run(held_out.next().tensors);
-      if (previous) count(*previous);
-      previous = run;
+  const Scorer& scorer() {
+    if (!scorer_) {
+      Graph graph = runtime_.new_graph();
+      scorer_.emplace(runtime_, logits(graph, {NormMode::evaluation}), recipe_.evaluation);
     }
-    count(previous.value());
-    for (auto& [name, value] : sums) value /= static_cast<double>(images->size());
-    return sums;
+    return *scorer_;
+  }
+
+  Tensor logits(Graph& graph, const Pass& pass) const {
+    const Shape shape{recipe_.training.batch_size, side(), side(), kImageChannels};
+    return network_(normalize_pixels_(graph.input("images", {DType::u8, shape})), pass);
+  }
+
+  Tensor mean_loss(Graph& graph, NormMode mode) {
+    draw_sites_ = 0;
+    const auto draw = [&] {
+      return graph.input(draws_name(draw_sites_++), {DType::f32, {recipe_.training.batch_size}});
+    };
+    const Tensor scores = logits(graph, {mode, draw});
+    const Scope scope(graph, Origin{"loss", Phase::loss});
+    return sum(cross_entropies(cast(scores, DType::f32), recipe_.label_smoothing)) /
+           static_cast<double>(scores.dim(0));
   }
 
   const ClassifierForm& form_;
   Runtime& runtime_;
+  Ranks& ranks_;
   Recipe recipe_;
   ParameterStore store_;
-  Features features_;
   ImageData data_;
+  Network network_;
   PixelNormalizer normalize_pixels_;
-  Dense head_;
   Optimizer optimizer_;
-  std::unique_ptr<Program> training_, evaluation_;
-  int64_t steps_ = 0;
+  int64_t draw_sites_ = 0;
+  std::unique_ptr<Program> training_;
+  std::optional<Scorer> scorer_;
   mutable std::optional<TrainingImageBatches> batches_;
 };
 
 }  // namespace
 
+Network with_average_head(ParameterStore& store, Network features, int64_t channels, int64_t classes) {
+  return [features = std::move(features), head = Dense(store, "fc", channels, classes)](Tensor images,
+                                                                                        const Pass& pass) {
+    const Tensor x = features(images, pass);
+    const Scope scope(x.graph(), "avgpool");
+    return head(global_average_pool(x));
+  };
+}
+
 Model classifier_model(const ClassifierForm& form,
                        std::unique_ptr<Workload> (*make)(Runtime&, const WorkloadOptions&)) {
+  std::vector<std::pair<std::string, std::string>> columns{{"top1", "top1Accuracy"}};
+  // As DAWNBench has them for ImageNet and for CIFAR-10.
+  if (form.synthetic_classes == 1000) columns.emplace_back("top5", "top5Accuracy");
   return {.name = form.name,
           .summary = form.summary,
           .unit = "images",
-          .cpu_batch_size = 16,
-          .gpu_batch_size = 32,
+          .cpu_batch_size = form.cpu_batch_size,
+          .gpu_batch_size = form.gpu_batch_size,
           .target_metric = "top1",
           .settings = default_settings(form),
           .make = make,
           .comparison_settings = {"warmup_epochs=0"},
           .comparison_updates = 4,
-          .outputs_file = "test_outputs.tsv"};
+          .outputs_file = "test_outputs.tsv",
+          .epochs = form.epochs,
+          .dawnbench_columns = columns};
 }
 
 std::unique_ptr<Workload> make_classifier(const ClassifierForm& form, Runtime& runtime,

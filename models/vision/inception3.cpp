@@ -71,17 +71,17 @@ std::vector<std::pair<std::string, Branches>> layout() {
 }
 // clang-format on
 
-Features make_features(ParameterStore& store, const Settings& settings) {
+Network make_network(ParameterStore& store, const Settings& settings, int64_t classes) {
   const int64_t width = settings.integer("width", 1, 1024);
   std::vector<InceptionBlock> blocks;
   int64_t channels = 3;
   for (const auto& [name, branches] : layout())
     channels = blocks.emplace_back(store, name, channels, branches, width).channels();
-  return {[blocks](Tensor x, NormMode mode) {
-            for (const InceptionBlock& block : blocks) x = block(x, mode);
-            return x;
-          },
-          channels};
+  const auto features = [blocks](Tensor x, const Pass& pass) {
+    for (const InceptionBlock& block : blocks) x = block(x, pass.mode);
+    return x;
+  };
+  return with_average_head(store, features, channels, classes);
 }
 
 const ClassifierForm kForm{
@@ -92,7 +92,7 @@ const ClassifierForm kForm{
     .mean = {0.5, 0.5, 0.5},
     .deviation = {0.5, 0.5, 0.5},
     .settings = {{"width", "64", "every layer's channels are scaled by this over 64"}},
-    .make_features = make_features,
+    .make_network = make_network,
     .unused_prefix = "AuxLogits.",
 };
 

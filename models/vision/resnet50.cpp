@@ -5,12 +5,15 @@
 namespace tally::vision {
 namespace {
 
-Features make_features(ParameterStore& store, const Settings& settings) {
+Network make_network(ParameterStore& store, const Settings& settings, int64_t classes) {
   ResNetForm form{.bottleneck = settings.choice("block", {"bottleneck", "basic"}) == "bottleneck",
                   .width = settings.integer("width", 1, 1024)};
   for (int stage = 1; stage <= 4; ++stage)
     form.blocks.push_back(settings.integer(fmt::format("blocks{}", stage), 1, 64));
-  return {ResNetTrunk(store, "", form), form.channels(3)};
+  const auto features = [trunk = ResNetTrunk(store, "", form)](Tensor images, const Pass& pass) {
+    return trunk(images, pass.mode);
+  };
+  return with_average_head(store, features, form.channels(3), classes);
 }
 
 const ClassifierForm kForm{
@@ -26,7 +29,7 @@ const ClassifierForm kForm{
                  {"blocks2", "4", "in the second"},
                  {"blocks3", "6", "in the third"},
                  {"blocks4", "3", "in the fourth"}},
-    .make_features = make_features,
+    .make_network = make_network,
 };
 
 const RegisterModel kResNet50(classifier_model<kForm>());

@@ -27,9 +27,10 @@ class ImageShare final : public ImageSet {
   int64_t first_, size_;
 };
 
-HostTensor draw(Shape shape, const Random& random, float (Random::*distribution)(uint64_t) const) {
+HostTensor draw(Shape shape, int64_t first_row, const Random& random,
+                float (Random::*distribution)(uint64_t) const) {
   HostTensor values({DType::f32, std::move(shape)});
-  uint64_t position = 0;
+  uint64_t position = first_row * values.type.count() / values.type.shape[0];
   for (float& value : values.elements<float>()) value = (random.*distribution)(position++);
   return values;
 }
@@ -55,29 +56,34 @@ WganImages synthetic_wgan_images(int64_t train, int64_t held_out, uint64_t seed)
   return {data.train, data.valid, data.notes};
 }
 
-HostTensor draw_noise(const Random& random, int64_t rows) {
-  return draw({rows, WganSizes::kNoise}, random, &Random::normal);
+HostTensor draw_noise(const Random& random, int64_t rows, int64_t first) {
+  return draw({rows, WganSizes::kNoise}, first, random, &Random::normal);
 }
 
 WganBatches::WganBatches(const std::shared_ptr<const ImageSet>& images, const ImageBatchOptions& options,
-                         int64_t critic_updates, int64_t epoch_steps)
+                         int64_t epoch_steps)
     : images_(images, options),
       batch_size_(options.batch_size),
-      critic_updates_(critic_updates),
-      steps_per_epoch_(epoch_steps > 0 ? epoch_steps : ceil_div(images_.steps_per_epoch(), critic_updates)),
+      critic_updates_(options.draws),
+      steps_per_epoch_(epoch_steps > 0 ? epoch_steps : ceil_div(images_.steps_per_epoch(), options.draws)),
       random_(Random(options.seed).fork("wgan")) {}
 
 Batch WganBatches::next() {
-  const Random step = random_.fork(step_);
-  Batch batch{.tensors = {{"noise", draw_noise(step.fork("noise"), batch_size_)}},
-              .units = static_cast<double>(critic_updates_ * batch_size_),
-              .epoch = step_++ / steps_per_epoch_};
+  Batch batch{.units = static_cast<double>(critic_updates_ * batch_size_)};
   for (int64_t update = 0; update < critic_updates_; ++update) {
-    const Random own = step.fork(update);
-    batch.tensors[numbered("images", update)] = std::move(images_.next().tensors.at("images"));
-    batch.tensors[numbered("noise", update)] = draw_noise(own.fork("noise"), batch_size_);
-    batch.tensors[numbered("mixing", update)] = draw({batch_size_}, own.fork("mixing"), &Random::uniform);
+    Batch real = images_.next();
+    batch.step = real.step;
+    batch.samples_before = real.samples_before;
+    const Random own = random_.fork(real.step).fork(update);
+    batch.tensors[numbered("images", update)] = std::move(real.tensors.at("images"));
+    batch.tensors[numbered("noise", update)] =
+        draw_noise(own.fork("noise"), batch_size_, real.samples_before);
+    batch.tensors[numbered("mixing", update)] =
+        draw({batch_size_}, real.samples_before, own.fork("mixing"), &Random::uniform);
   }
+  batch.tensors["noise"] =
+      draw_noise(random_.fork(batch.step).fork("noise"), batch_size_, batch.samples_before);
+  batch.epoch = batch.step / steps_per_epoch_;
   return batch;
 }
 

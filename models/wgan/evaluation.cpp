@@ -8,21 +8,22 @@
 
 namespace tally {
 
-WganEvaluation::WganEvaluation(Runtime& runtime, const Generator& generator, const Critic& critic,
+WganEvaluation::WganEvaluation(Runtime& runtime, const Generator& generator, const Critic* critic,
                                const ImageBatchOptions& options)
     : options_(options) {
   const auto fakes = [&](Graph& graph) {
     return generator(graph.input("noise", {DType::f32, {options.batch_size, WganSizes::kNoise}}));
   };
-  Graph scoring = runtime.new_graph();
-  const Tensor fake = fakes(scoring);
-  const Tensor real = from_pixels(scoring.input("images", {DType::u8, fake.shape()}));
-  scoring.output("gaps", score_gaps(std::cref(critic), real, fake));
-  scoring_ = runtime.compile(scoring);
-
   Graph sampling = runtime.new_graph();
   sampling.output("pixels", to_pixels(fakes(sampling)));
   sampling_ = runtime.compile(sampling);
+  if (critic == nullptr) return;
+
+  Graph scoring = runtime.new_graph();
+  const Tensor fake = fakes(scoring);
+  const Tensor real = from_pixels(scoring.input("images", {DType::u8, fake.shape()}));
+  scoring.output("gaps", score_gaps(std::cref(*critic), real, fake));
+  scoring_ = runtime.compile(scoring);
 }
 
 HostTensor WganEvaluation::noise(int64_t batch) const {
@@ -53,6 +54,16 @@ Image WganEvaluation::sample_grid() const {
   }
   pixels.resize(kColumns * kColumns * size.bytes());
   return image_grid(pixels, size, kColumns);
+}
+
+Inference WganEvaluation::inference() const {
+  constexpr int64_t kDistinctBatches = 64;
+  return {"images", {sampling_.get()}, kDistinctBatches, [this](int64_t index) {
+            return Inference::Request{static_cast<double>(options_.batch_size),
+                                      [this, inputs = HostTensors{{"noise", noise(index)}}] {
+                                        sampling_->run(inputs).read("pixels");
+                                      }};
+          }};
 }
 
 }  // namespace tally

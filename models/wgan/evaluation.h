@@ -3,6 +3,7 @@
 #include "engine/runtime/runtime.h"
 #include "models/wgan/data.h"
 #include "models/wgan/network.h"
+#include "models/workload.h"
 
 namespace tally {
 
@@ -10,8 +11,8 @@ namespace tally {
 /// norms work as in training and one evaluation compares with the next.
 class WganEvaluation {
  public:
-  /// Plans its Programs.
-  WganEvaluation(Runtime& runtime, const Generator& generator, const Critic& critic,
+  /// Plans its Programs. Without a critic it has no distance.
+  WganEvaluation(Runtime& runtime, const Generator& generator, const Critic* critic,
                  const ImageBatchOptions& options);
 
   /// The critic's mean score for these images, less that for as many fakes.
@@ -19,6 +20,8 @@ class WganEvaluation {
 
   /// Eight rows of eight fakes.
   Image sample_grid() const;
+  /// Of the generator alone.
+  Inference inference() const;
 
  private:
   HostTensor noise(int64_t batch) const;

@@ -30,7 +30,8 @@ Settings default_settings() {
 /// Every setting, checked before any data is read.
 struct Configuration {
   WganSizes sizes;
-  int64_t critic_updates, epoch_steps, held_out;
+  bool trains, writes_outputs;
+  int64_t epoch_steps, held_out;
   double learning_rate;
   ImageBatchOptions batches;
 };
@@ -42,11 +43,13 @@ Configuration configure(const WorkloadOptions& options) {
   require<UsageError>(std::has_single_bit(static_cast<uint64_t>(side)),
                       "setting 'image_size' must be a power of two, not {}", side);
   return {.sizes = {side, settings.integer("width", 1, 1024)},
-          .critic_updates = settings.integer("critic_updates", 1, 100),
+          .trains = options.trains,
+          .writes_outputs = options.ranks->is_first(),
           .epoch_steps = settings.integer("epoch_steps", 0, 1'000'000'000),
           .held_out = settings.integer("held_out", 1, 1'000'000),
           .learning_rate = settings.number("learning_rate", 0, 1e38),
-          .batches = {options.batch_size, ImageTransform::center_crop(side, side), options.seed}};
+          .batches = {options.batch_size, ImageTransform::center_crop(side, side), options.seed,
+                      options.loader_threads, options.shard, settings.integer("critic_updates", 1, 100)}};
 }
 
 /// Adam with betas 0 and 0.9. In TensorFlow's form, which puts the bias correction into the learning rate,
@@ -63,10 +66,10 @@ class MomentumlessAdam {
     optimizer_.apply(gradients, learning_rate_input(gradients.at(0).graph()));
   }
 
-  /// Starts a run of the Program that `apply` was recorded for.
-  Run run(Program& update, HostTensors inputs) {
+  /// Starts a run of the Program that `apply` was recorded for. Updates count from 0.
+  Run run(Program& update, int64_t number, HostTensors inputs) const {
     inputs[kLearningRate] =
-        learning_rate_tensor(learning_rate_ * std::sqrt(1 - std::pow(kBeta2, ++updates_)));
+        learning_rate_tensor(learning_rate_ * std::sqrt(1 - std::pow(kBeta2, number + 1)));
     return update.run(inputs);
   }
 
@@ -74,7 +77,6 @@ class MomentumlessAdam {
   static constexpr double kBeta2 = 0.9;
   Optimizer optimizer_;
   double learning_rate_;
-  int64_t updates_ = 0;
 };
 
 class Wgan final : public Workload {
@@ -87,9 +89,11 @@ class Wgan final : public Workload {
         generator_(store_, configuration.sizes),
         critic_(store_, configuration.sizes),
         critic_adam_(store_, Critic::kPrefix, configuration.learning_rate),
-        generator_adam_(store_, Generator::kPrefix, configuration.learning_rate),
-        critic_program_(compile_critic_update()),
-        generator_program_(compile_generator_update()) {}
+        generator_adam_(store_, Generator::kPrefix, configuration.learning_rate) {
+    if (!configuration.trains) return;
+    critic_program_ = compile_critic_update();
+    generator_program_ = compile_generator_update();
+  }
 
   ParameterStore& parameters() override { return store_; }
   std::vector<Program*> training_programs() override {
@@ -102,19 +106,33 @@ class Wgan final : public Workload {
     return batches_->next();
   }
 
-  /// The step's loss is the critic's, in its last update.
   Step train(const Batch& batch) override {
-    std::optional<Run> last;
-    for (int64_t update = 0; update < configuration_.critic_updates; ++update) {
-      last = critic_adam_.run(*critic_program_, critic_inputs(batch, update));
+    return train_in_parts({&batch, 1}, [](size_t) { return 1.0; });
+  }
+
+  /// The step's loss is the critic's, in its last update.
+  Step train_in_parts(std::span<const Batch> batches, const BeginPart& begin_part) override {
+    const int64_t updates = configuration_.batches.draws;
+    const int64_t step = batches[0].step;
+    double loss = 0;
+    for (int64_t update = 0; update < updates; ++update) {
+      for (size_t part = 0; part < batches.size(); ++part) {
+        const double share = begin_part(part);
+        const Run run =
+            critic_adam_.run(*critic_program_, step * updates + update, critic_inputs(batches[part], update));
+        if (update == updates - 1) loss += share * run.scalar("loss");
+      }
     }
-    generator_adam_.run(*generator_program_, {{"noise", batch.tensors.at("noise")}});
+    for (size_t part = 0; part < batches.size(); ++part) {
+      begin_part(part);
+      generator_adam_.run(*generator_program_, step, {{"noise", batches[part].tensors.at("noise")}});
+    }
     runtime_.device().synchronize();
-    return {last->scalar("loss"), most_flops_a_step()};
+    return {loss, most_flops_a_step() * static_cast<double>(batches.size())};
   }
 
   Flops most_flops_a_step() override {
-    return critic_program_->flops() * static_cast<double>(configuration_.critic_updates) +
+    return critic_program_->flops() * static_cast<double>(configuration_.batches.draws) +
            generator_program_->flops();
   }
 
@@ -133,15 +151,19 @@ class Wgan final : public Workload {
   }
 
   int64_t plan_evaluation() override {
-    if (!evaluation_) evaluation_.emplace(runtime_, generator_, critic_, configuration_.batches);
+    if (!evaluation_) evaluation_.emplace(runtime_, generator_, &critic_, configuration_.batches);
     return 0;
   }
 
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override {
     require_split(split);
     plan_evaluation();
-    if (outputs) write_png(*outputs, evaluation_->sample_grid());
+    if (outputs && configuration_.writes_outputs) write_png(*outputs, evaluation_->sample_grid());
     return {{"distance", evaluation_->distance(images_.held_out)}};
+  }
+
+  std::optional<Inference> plan_inference() override {
+    return sampler_.emplace(runtime_, generator_, nullptr, configuration_.batches).inference();
   }
 
   std::vector<std::string> data_notes() const override { return images_.notes; }
@@ -153,10 +175,7 @@ class Wgan final : public Workload {
 
   /// Made on first use, since planning and scoring need no full batch.
   WganBatches& source() const {
-    if (!source_) {
-      source_.emplace(images_.train, configuration_.batches, configuration_.critic_updates,
-                      configuration_.epoch_steps);
-    }
+    if (!source_) source_.emplace(images_.train, configuration_.batches, configuration_.epoch_steps);
     return *source_;
   }
 
@@ -205,7 +224,7 @@ class Wgan final : public Workload {
   Critic critic_;
   MomentumlessAdam critic_adam_, generator_adam_;
   std::unique_ptr<Program> critic_program_, generator_program_;
-  std::optional<WganEvaluation> evaluation_;
+  std::optional<WganEvaluation> evaluation_, sampler_;
   mutable std::optional<WganBatches> source_;
   std::optional<Prefetch<Batch>> batches_;
 };
@@ -215,7 +234,7 @@ std::unique_ptr<Workload> make(Runtime& runtime, const WorkloadOptions& options)
   return std::make_unique<Wgan>(runtime, configuration,
                                 options.data
                                     ? read_wgan_images(*options.data, configuration.held_out)
-                                    : synthetic_wgan_images(std::max(kSyntheticImages, options.batch_size),
+                                    : synthetic_wgan_images(std::max(kSyntheticImages, options.whole_batch()),
                                                             configuration.held_out, options.seed));
 }
 

@@ -111,7 +111,7 @@ TEST_P(Benchmark, TheLargestBatchFitsToTheEndWhenTheLongestPairComesLast) {
   session.prepare();
   const int64_t steps = session.workload().steps_per_epoch();
   double pairs = 0;
-  Stepper(session.workload(), *device_)
+  Stepper(session.workload(), session.runtime())
       .run([&](int64_t started, double) { return started < steps; },
            [&](const FinishedStep& step) { pairs += step.units; });
   EXPECT_EQ(pairs, 1001);
@@ -119,7 +119,8 @@ TEST_P(Benchmark, TheLargestBatchFitsToTheEndWhenTheLongestPairComesLast) {
 
   configuration.largest_batch = false;
   configuration.batch_size = session.options().batch_size + 1;
-  EXPECT_FALSE(Session(*device_, configuration).fits());
+  const Session larger(*device_, configuration);
+  EXPECT_TRUE(!larger.fits() || larger.recomputing());
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Benchmark, testing::ValuesIn(test::device_names()),

@@ -89,7 +89,7 @@ TEST(BenchTrain, WarmupStepsAreExtraAndTheJsonHasEveryKey) {
                           "/kernels/0/roofline"}) {
     EXPECT_TRUE(result.at(json::json_pointer(key)).is_number()) << key;
   }
-  EXPECT_TRUE(result.at("power").at("watts").is_null());
+  EXPECT_TRUE(result.at("power").at("clock_hertz").is_null());
 }
 
 TEST(BenchTrain, OneStepHasANullInterval) {
@@ -159,7 +159,8 @@ TEST(BenchTrain, JsonReplacesNeitherTheCorpusNorTheTrainedWeights) {
   EXPECT_TRUE(test::read_file(folder / "corpus/train.tsv").starts_with("a0 a0"));
   const std::string weights = folder / "out/weights.safetensors";
   EXPECT_EQ(run_small(train + Words{"--out", folder / "out", "--json", weights}).status, 2);
-  EXPECT_EQ(run_small(train + Words{"--weights", weights, "--json", folder / "out/result.json"}).status, 0);
+  EXPECT_EQ(run_small(train + Words{"--weights", weights, "--json", folder / "out/result.json"}).status, 2);
+  EXPECT_EQ(run_small(train + Words{"--weights", weights, "--json", folder / "out/other.json"}).status, 0);
 }
 
 TEST(BenchTrain, WeightsOfAnotherVocabularyOfTheSameSizeAreRefused) {

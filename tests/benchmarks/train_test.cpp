@@ -1,4 +1,4 @@
-#include "benchmarks/harness/train.h"
+#include "benchmarks/harness/training/train.h"
 
 #include "benchmarks/harness/session.h"
 #include "engine/nn/safetensors.h"

@@ -11,6 +11,7 @@
 #include "datasets/environments/pong.h"
 #include "datasets/environments/rollout.h"
 #include "engine/core/child.h"
+#include "engine/core/process.h"
 #include "tests/support/mock_emulator.h"
 
 namespace tally::test {
@@ -112,7 +113,7 @@ TEST(Rollout, CarriesScreensAndAgesOver) {
   EXPECT_THAT(rollout.tensors.at(Rollout::kRewards).values(), ElementsAre(4, 5, 6));
 }
 
-Rollout one_step_of(const Game& game) { return {game.open(2, Random(1), 1), 2, 1}; }
+Rollout one_step_of(const Game& game) { return {game.open({2}, Random(1), 1), 2, 1}; }
 constexpr std::array kStill{kStay, kStay};
 
 TEST(Emulator, EndsWithItsEnvironments) {
@@ -132,7 +133,7 @@ TEST(Emulator, ReportsACrashAndLeavesNothing) {
   Rollout rollout = one_step_of(find_game("ale:crash"));
   EXPECT_TRUE(fails_with([&] { rollout.play(0, kStill); }, {"emulator", "Killed"}));
   EXPECT_EQ(mock.left(), 0);
-  EXPECT_TRUE(fails_with([&] { rollout.play(0, kStill); }, {"emulator", "stopped"}));
+  EXPECT_TRUE(fails_with([&] { rollout.play(0, kStill); }, {"emulator", "Killed"}));
 }
 
 TEST(Emulator, NamesTheNearestGame) {

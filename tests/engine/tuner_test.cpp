@@ -17,7 +17,9 @@ struct Offer {
   std::string text() const { return names; }
 };
 
-const Op kCopy{.name = "test_copy", .infer = [](const Node& node) { return Types{node.inputs[0].type()}; }};
+const Op kCopy{.name = "test_copy",
+               .infer = [](const Node& node) { return Types{node.inputs[0].type()}; },
+               .decompose = [](const Node&, const Tensors& inputs) { return inputs; }};
 
 /// In the order of their ranks.
 enum Kind : uint8_t { plain, quick, unordered, wrong, stray, kKindCount };

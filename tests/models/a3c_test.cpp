@@ -2,7 +2,7 @@
 
 #include "benchmarks/harness/benchmark.h"
 #include "benchmarks/harness/session.h"
-#include "benchmarks/harness/train.h"
+#include "benchmarks/harness/training/train.h"
 #include "engine/graph/autodiff.h"
 #include "engine/runtime/backends.h"
 #include "models/a3c/acting.h"
@@ -110,7 +110,7 @@ TEST_P(A3c, PlaysTheSameWithoutPassesAndWithoutReusingMemory) {
 
 TEST_P(A3c, TrainsAndScoresWholeGames) {
   const ScratchFolder folder;
-  Session session(*device, small({"epoch_steps=40", "episodes=2"}), Session::Evaluation::planned);
+  Session session(*device, small({"epoch_steps=40", "episodes=2"}), Session::Purpose::training);
   const Result result = train(session, {.epochs = 1, .out = folder.path()});
   ASSERT_EQ(result.status, Status::ok) << result.message;
   EXPECT_EQ(result.timing->steps, 3);

@@ -1,5 +1,6 @@
+#include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/session.h"
-#include "benchmarks/harness/train.h"
+#include "benchmarks/harness/training/train.h"
 #include "datasets/image/image_file.h"
 #include "engine/nn/safetensors.h"
 #include "engine/ops/layout.h"
@@ -55,6 +56,39 @@ TEST_P(AgainstPytorch, ResNet50) {
 TEST_P(AgainstPytorch, Inception3) {
   const ScratchFolder folder;
   expect_match(calmed(small("inception3"), folder));
+}
+
+TEST_P(AgainstPytorch, ResNet9) {
+  const ScratchFolder folder;
+  expect_match(calmed(
+      {.model = "resnet9", .settings = {"width=4", "image_size=16", "label_smoothing=0.1"}, .batch_size = 16},
+      folder));
+}
+
+TEST_P(AgainstPytorch, ResNet56WithStochasticDepth) {
+  const ScratchFolder folder;
+  expect_match(calmed({.model = "resnet56",
+                       .settings = {"width=4", "blocks=2", "image_size=16", "stochastic_depth=0.5"},
+                       .batch_size = 16},
+                      folder));
+}
+
+TEST(Optimizers, EachFollowsPytorchs) {
+  const auto device = open_device("cpu", 1);
+  for (const std::string optimizer : {"sgd", "adam", "rmsprop"}) {
+    Configuration configuration{.model = "resnet9",
+                                .settings = {"width=4", "image_size=16", "optimizer=" + optimizer},
+                                .batch_size = 16};
+    configuration.runtime.tuning.deterministic = true;
+    for (const Agreement& one : compare_with_pytorch(*device, configuration))
+      EXPECT_TRUE(one.matches()) << optimizer << ' ' << one.quantity;
+  }
+}
+
+TEST(CifarModels, HaveThePublishedParameterCounts) {
+  const auto device = open_device("cpu");
+  EXPECT_EQ(Session(*device, {.model = "resnet9"}).workload().parameters().parameter_count(), 6'573'120);
+  EXPECT_EQ(Session(*device, {.model = "resnet56"}).workload().parameters().parameter_count(), 853'018);
 }
 
 class Classifiers : public testing::Test {
@@ -188,12 +222,14 @@ TEST_F(Classifiers, NameAMissingOrMisshapenTensor) {
 }
 
 TEST(Schedule, WarmsUpThenDropsOrFollowsACosine) {
-  const vision::Schedule steps{.peak = 2, .warmup_epochs = 5, .epochs = 90, .cosine = false};
+  const vision::Schedule steps{
+      .peak = 2, .warmup_epochs = 5, .epochs = 90, .form = vision::Schedule::Form::steps};
   for (const auto& [step, rate] :
        {std::pair{0, 0.04}, {49, 2}, {299, 2}, {300, 0.2}, {600, 0.02}, {5000, 0.002}}) {
     EXPECT_DOUBLE_EQ(steps.rate(step, 10), rate) << step;
   }
-  const vision::Schedule cosine{.peak = 2, .warmup_epochs = 0, .epochs = 4, .cosine = true};
+  const vision::Schedule cosine{
+      .peak = 2, .warmup_epochs = 0, .epochs = 4, .form = vision::Schedule::Form::cosine};
   for (const auto& [step, rate] : {std::pair{0, 2.0}, {20, 1}, {40, 0}, {60, 0}}) {
     EXPECT_NEAR(cosine.rate(step, 10), rate, 1e-12) << step;
   }

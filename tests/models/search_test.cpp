@@ -9,6 +9,12 @@
 namespace tally::test {
 namespace {
 
+std::vector<std::vector<Token>> translate(Runtime& runtime, const Seq2SeqNetwork& network,
+                                          const Sentences& sources, const SearchOptions& options,
+                                          int64_t batch_size) {
+  return beam_search(*make_decoder(runtime, network, sources, options, batch_size), sources, options);
+}
+
 using Sentence = std::vector<Token>;
 constexpr Token kTokens = 5;
 

@@ -3,7 +3,7 @@
 
 #include "benchmarks/harness/outcome.h"
 #include "benchmarks/harness/session.h"
-#include "benchmarks/harness/train.h"
+#include "benchmarks/harness/training/train.h"
 #include "datasets/image/image_file.h"
 #include "engine/nn/safetensors.h"
 #include "engine/ops/sample_norm.h"
@@ -167,7 +167,7 @@ TEST_P(Wgan, TheCriticLearnsADistanceAndTheGeneratorClosesIt) {
 
 TEST_P(Wgan, TrainingKeepsTheLastWeightsAndDrawsAGrid) {
   const ScratchFolder folder;
-  Session session(*device, tiny(), Session::Evaluation::planned);
+  Session session(*device, tiny(), Session::Purpose::training);
   EXPECT_TRUE(refuses_with([&] { train(session, {.target = 1}); }, {"--target"}));
   const Result result = train(session, {.epochs = 3, .out = folder.path()});
   ASSERT_EQ(result.status, Status::ok) << result.message;

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "benchmarks/bench_train/data/pytorch_loader.h"
-#include "benchmarks/harness/output_file.h"
 #include "benchmarks/harness/text.h"
 #include "datasets/parallel_loader.h"
 #include "engine/core/stopwatch.h"
@@ -105,7 +104,7 @@ int bench_loaders(Configuration configuration, LoaderCases cases) {
   require<UsageError>(!configuration.model.empty(), "data bench needs --model NAME; `list` shows them");
   const Model& model = find_model(configuration.model);
   require<UsageError>(model.name != "a3c", "a3c has no loader: its data comes from playing");
-  if (cases.json && cases.json != "-") require_writable(*cases.json);
+  cases.json.require_usable(configuration);
   if (cases.threads.empty()) cases.threads = {default_loader_threads()};
   if (cases.batch_sizes.empty()) cases.batch_sizes = {std::nullopt};
   if (cases.frameworks.empty()) cases.frameworks = {Framework::tally};
@@ -118,13 +117,10 @@ int bench_loaders(Configuration configuration, LoaderCases cases) {
       rows.push_back(time_case(configuration, cases));
     }
   }
-  fmt::print(cases.json == "-" ? stderr : stdout, "The loader of {} on {}:\n{}", model.name,
-             configuration.data.value_or("synthetic data").string(), format_rows(rows, model.unit));
-  if (cases.json == "-") {
-    fmt::print("{}", as_json(rows, configuration, model.unit));
-  } else if (cases.json) {
-    write_text(*cases.json, as_json(rows, configuration, model.unit));
-  }
+  cases.json.show(
+      fmt::format("The loader of {} on {}:\n{}", model.name,
+                  configuration.data.value_or("synthetic data").string(), format_rows(rows, model.unit)),
+      as_json(rows, configuration, model.unit));
   return 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "benchmarks/harness/configuration.h"
+#include "benchmarks/bench_train/reporting.h"
 
 namespace tally {
 
@@ -12,7 +12,7 @@ struct LoaderCases {
   std::vector<std::optional<int64_t>> batch_sizes;
   std::set<Framework> frameworks;
   double seconds = 2;
-  std::optional<std::string> json;
+  JsonTarget json;
 };
 
 /// Times the model's loader alone, for each thread count and batch size. Gives the exit status.

@@ -1,16 +1,12 @@
 #include "benchmarks/bench_train/data/fetch.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <set>
 
 #include "benchmarks/bench_train/data/download.h"
+#include "benchmarks/harness/folder_lock.h"
 #include "benchmarks/harness/output_file.h"
 #include "benchmarks/harness/text.h"
 #include "datasets/image/listing.h"
@@ -26,24 +22,6 @@ using Names = std::vector<std::string>;
 constexpr const char* kWorkFolder = ".fetching";
 /// Lists what was fetched, which tells it from the user's own files.
 constexpr const char* kReceipt = ".fetched";
-
-/// Keeps a second fetch out of a folder.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path& folder) : file_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    require(file_ >= 0, "cannot open {}: {}", folder.string(), std::strerror(errno));
-    // Some network file systems have no locks.
-    if (flock(file_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-    close(file_);
-    fail("another fetch is at work in {}", folder.string());
-  }
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock() { close(file_); }
-
- private:
-  int file_;
-};
 
 const PublicDataSet& find_data_set(const std::string& name) {
   Names names;
@@ -126,16 +104,6 @@ bool fetch_missing(const std::string& set, std::vector<RemoteFile> files, const 
   return true;
 }
 
-std::string quoted_for_shell(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::strchr("/._-", letter) != nullptr;
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
-}
-
 void print_train_line(const PublicDataSet& set, const fs::path& out) {
   const auto model = std::ranges::find_first_of(set.models, all_models(), {}, {}, &Model::name);
   if (model == set.models.end()) return fmt::print("No model of this version reads it.\n");
@@ -147,8 +115,8 @@ void print_train_line(const PublicDataSet& set, const fs::path& out) {
       settings = "train=" + *std::ranges::find_first_of(there, parts_of(set));
     }
   }
-  fmt::print("To train on it:\n  bench_train train --model {} --data {}{}{} --epochs 10\n", *model,
-             quoted_for_shell(out), settings.empty() ? "" : " --set ", settings);
+  fmt::print("To train on it:\n  bench_train train --model {} --data {}{}{}\n", *model, quoted_for_shell(out),
+             settings.empty() ? "" : " --set ", settings);
 }
 
 }  // namespace
@@ -177,7 +145,7 @@ int fetch_data(const std::string& name, const FetchOptions& options) {
   fs::create_directories(out, failure);
   require(!failure, "cannot create the folder {}: {}", out.string(), failure.message());
 
-  const FolderLock lock(out);
+  const FolderLock lock(out, "fetch");
   const bool fetched = fetch_missing(set.name, files, url, out, options.verify);
   fmt::print("{} is {} in {}. Terms: {}.\n", set.name, fetched ? "now" : "already", out.string(), set.terms);
   print_train_line(set, out);

@@ -1,7 +1,6 @@
 #include "kernels/cpu/convolution/pixels.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/convolution/pixels.cpp"
+// The build names this file for Highway, which compiles the rest of it once for each target.
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/simd-inl.h"

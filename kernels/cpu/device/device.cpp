@@ -127,6 +127,8 @@ class Host : public Device {
     return {system_.available_bytes(), system_.peak_resident_bytes(), idle_bytes_};
   }
 
+  Telemetry telemetry() override { return {.joules = system_.joules()}; }
+
   std::optional<double> measure_arithmetic_peak(Precision precision) override {
     // The best of many short runs, a few milliseconds each, is the least disturbed by other processes.
     constexpr int64_t kRounds = 1'000'000;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 namespace tally::cpu {
@@ -83,6 +84,21 @@ int64_t System::available_bytes() const {
     limit("memory.limit_in_bytes", "memory.usage_in_bytes", "total_");
   }
   return available;
+}
+
+std::optional<double> System::joules() {
+  std::error_code absent;
+  for (const Path& zone : std::filesystem::directory_iterator(root_ / "sys/class/powercap", absent)) {
+    const std::optional<int64_t> now = number(zone / "energy_uj");
+    // Other zones are parts of these, or the same ones by another route.
+    if (!now || !zone.filename().string().starts_with("intel-rapl:") ||
+        !field(zone / "name", {}).starts_with("package"))
+      continue;
+    const int64_t used = *now - std::exchange(last_microjoules_.try_emplace(zone, *now).first->second, *now);
+    joules_ +=
+        1e-6 * static_cast<double>(used + (used < 0 ? number(zone / "max_energy_range_uj").value_or(0) : 0));
+  }
+  return last_microjoules_.empty() ? std::nullopt : std::optional(joules_);
 }
 
 int64_t System::resident_bytes() const { return kibibytes(root_ / "proc/self/status", "VmRSS:"); }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -22,7 +23,13 @@ class System {
   int64_t resident_bytes() const;
   int64_t peak_resident_bytes() const;
 
+  /// What the processor's packages have used since the first call, where the user may read that. Their
+  /// counters wrap within the hour, so call it more often.
+  std::optional<double> joules();
+
  private:
+  std::map<std::filesystem::path, int64_t> last_microjoules_;
+  double joules_ = 0;
   std::filesystem::path root_;
 };
 

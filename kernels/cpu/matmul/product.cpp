@@ -29,10 +29,12 @@ class Block {
     const MatrixView result = product_.sink.result.at(rows_.start, columns_.start);
     const MatrixView partial{partial_, DType::f32, tiling_.block_columns};
     MatrixView so_far = product_.sink.addend.at(rows_.start, columns_.start);
-    for (const Slice& slice : tiling_.slices) {
-      const Slice* next = &slice == &tiling_.slices.back() ? nullptr : &slice + 1;
-      const bool waits = next != nullptr ? tiling_.partial_words > 0
-                                         : result.data == nullptr && &slice != tiling_.slices.data();
+    bool is_first = true;
+    for (std::optional<Slice> upcoming = tiling_.first_slice(); upcoming; is_first = false) {
+      const Slice slice = *upcoming;
+      upcoming = tiling_.slice_after(slice);
+      const Slice* next = upcoming ? &*upcoming : nullptr;
+      const bool waits = next != nullptr ? tiling_.partial_words > 0 : result.data == nullptr && !is_first;
       const MatrixView target = waits ? partial : result;
       run_slice(slice, next, so_far, target);
       so_far = target;

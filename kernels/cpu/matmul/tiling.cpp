@@ -32,19 +32,18 @@ void choose_parts(Tiling& tiling, int64_t threads) {
   }
 }
 
-void cut_depth(Tiling& tiling) {
-  const int64_t unit = kDepthMultiple * tiling.kernel.group;
+int64_t slices_in(const Tiling& tiling, int64_t depth) {
+  return ceil_div(depth, tiling.form.most_slice_depth * tiling.kernel.group);
+}
+
+Tiling::Slice slice_at(const Tiling& tiling, int term, int64_t index) {
   const ProductForm& form = tiling.form;
-  for (int term = 0; term < std::ssize(form.depths); ++term) {
-    const int64_t depth = form.depths[term];
-    const int64_t slices = ceil_div(depth, form.most_slice_depth * tiling.kernel.group);
-    for (int64_t slice = 0; slice < slices; ++slice) {
-      const Span span = part_of({0, depth}, slices, slice, unit);
-      const bool readable =
-          form.left == ProductForm::Left::words && depth % tiling.kernel.group == 0 && span.count % unit == 0;
-      tiling.slices.push_back({term, span, !readable});
-    }
-  }
+  const int64_t unit = kDepthMultiple * tiling.kernel.group;
+  const int64_t depth = form.depths[term];
+  const Span span = part_of({0, depth}, slices_in(tiling, depth), index, unit);
+  const bool readable =
+      form.left == ProductForm::Left::words && depth % tiling.kernel.group == 0 && span.count % unit == 0;
+  return {term, index, span, !readable};
 }
 
 }  // namespace
@@ -58,21 +57,42 @@ int64_t most_group_columns(int64_t depth) {
                                      kMostGroupColumns / kUnit);
 }
 
+std::optional<Tiling::Slice> Tiling::first_slice(int from_term) const {
+  if (from_term == std::ssize(form.depths)) return std::nullopt;
+  return form.depths[from_term] > 0 ? slice_at(*this, from_term, 0) : first_slice(from_term + 1);
+}
+
+std::optional<Tiling::Slice> Tiling::slice_after(const Slice& slice) const {
+  return slice.depth.end() < form.depths[slice.term] ? slice_at(*this, slice.term, slice.index + 1)
+                                                     : first_slice(slice.term + 1);
+}
+
 Tiling::Tiling(ProductForm given, const Microkernel& given_kernel, int64_t threads)
     : form(std::move(given)), kernel(given_kernel) {
   choose_parts(*this, threads);
-  cut_depth(*this);
 
   int64_t depth = kDepthMultiple;
-  for (const Slice& slice : slices) depth = std::max(depth, kernel.words_of(slice.depth.count));
+  int64_t slices = 0;
+  bool packs_left = false;
+  for (int term = 0; term < std::ssize(form.depths); ++term) {
+    // The last is the only ragged one, and has as many units as any.
+    const int64_t count = slices_in(*this, form.depths[term]);
+    if (count == 0) continue;
+    const Slice last = slice_at(*this, term, count - 1);
+    depth =
+        std::max(depth, kernel.words_of(count > 1 ? round_up(last.depth.count, kDepthMultiple * kernel.group)
+                                                  : last.depth.count));
+    packs_left = packs_left || last.packs_left;
+    slices += count;
+  }
   const int64_t columns = columns_a_part(*this, column_parts);
-  const bool sums_wait = form.sums != ProductForm::Sums::in_result && slices.size() > 1;
+  const bool sums_wait = form.sums != ProductForm::Sums::in_result && slices > 1;
   block_rows = round_up(std::min(kMostPackedRows, ceil_div(form.rows, row_parts)), kDepthMultiple);
   block_columns = sums_wait ? std::min(kMostPartialColumns, columns) : columns;
   group_columns =
       form.right_is_packed ? kPrepackedGroupColumns : std::min(most_group_columns(depth), columns);
 
-  left_words = std::ranges::any_of(slices, &Slice::packs_left) ? block_rows * kPackedRowStride : 0;
+  left_words = packs_left ? block_rows * kPackedRowStride : 0;
   right_words = form.right_is_packed ? 0 : depth * group_columns;
   partial_words = form.sums == ProductForm::Sums::apart ? kDepthMultiple * group_columns : 0;
   if (sums_wait) partial_words = block_rows * block_columns;

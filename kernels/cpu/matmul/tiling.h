@@ -58,12 +58,18 @@ struct ProductForm {
 struct Tiling {
   struct Slice {
     int term;
+    /// Within its term.
+    int64_t index;
     Span depth;
     /// False when the microkernel reads the left-hand rows where they are.
     bool packs_left;
   };
 
   Tiling(ProductForm given, const Microkernel& given_kernel, int64_t threads);
+
+  /// They are not stored, since planning a huge batch would make millions.
+  std::optional<Slice> first_slice(int from_term = 0) const;
+  std::optional<Slice> slice_after(const Slice& slice) const;
 
   int64_t parts() const { return row_parts * column_parts; }
   int64_t words_a_part() const { return left_words + right_words + partial_words; }
@@ -75,7 +81,6 @@ struct Tiling {
   int64_t row_parts = 1, column_parts = 1;
   /// The most in each.
   int64_t block_rows, block_columns, group_columns;
-  std::vector<Slice> slices;
   /// A part's workspace: packed rows, packed columns, and sums that cannot wait in the result.
   int64_t left_words, right_words, partial_words;
 };

@@ -72,7 +72,8 @@ class CudaEvent final : public Event {
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int ordinal)
-      : monitor_(require_gpu(ordinal)),
+      : ordinal_(ordinal),
+        monitor_(require_gpu(ordinal)),
         used_by_others_(monitor_.used_bytes().value_or(0)),
         properties_(select_gpu(ordinal)),
         gpu_{10 * properties_.major + properties_.minor, properties_.multiProcessorCount,
@@ -123,7 +124,11 @@ class CudaDevice final : public Device {
     check(cudaStreamWaitEvent(gpu_.queue.for_other_work(), landed_.get()));
     copy(destination, landing, bytes);
   }
-  void synchronize() override { check(cudaStreamSynchronize(gpu_.queue.for_other_work())); }
+  void synchronize() override {
+    // A new thread starts out on the first GPU.
+    check(cudaSetDevice(ordinal_));
+    check(cudaStreamSynchronize(gpu_.queue.for_other_work()));
+  }
   std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(gpu_.queue); }
   std::unique_ptr<Replay> capture(std::vector<BoundLaunch> launches) override {
     return capture_graph(gpu_.queue, std::move(launches));
@@ -142,6 +147,7 @@ class CudaDevice final : public Device {
   Telemetry telemetry() override { return monitor_.telemetry(); }
 
  private:
+  int ordinal_;
   Monitor monitor_;
   int64_t used_by_others_;
   cudaDeviceProp properties_;

@@ -2,13 +2,11 @@
 
 #include <cublasLt.h>
 #include <cupti_version.h>
+#include <nccl.h>
 #include <nvrtc.h>
 
 #include "engine/runtime/library_report.h"
 #include "kernels/cuda/runtime/cudnn.h"
-
-/// From nccl.h, which nothing else needs.
-extern "C" int ncclGetVersion(int* version);
 
 namespace tally::cuda {
 namespace {
@@ -33,7 +31,7 @@ std::string cupti_version() {
 
 std::string nccl_version() {
   int version = 0;
-  require(TALLY_NVIDIA(nccl, ncclGetVersion)(&version) == 0, "it gives no version");
+  require(TALLY_NVIDIA(nccl, ncclGetVersion)(&version) == ncclSuccess, "it gives no version");
   require(version >= kOldestNccl, "{} is NCCL {}, but CUDA 13 needs {} or later",
           file_of(Library::nccl).string(), dotted_version(version), dotted_version(kOldestNccl));
   return dotted_version(version);

@@ -86,6 +86,8 @@ struct SimpleCases : CaseFamily {
         add(op_of(rule), inputs,
             shapes.size() == 1 ? UpdateAttributes{.beta1 = 0, .clip_norm = kNoClipping}
                                : UpdateAttributes{.clip_norm = 0.5, .weight_decay = 0.1});
+        if (rule == UpdateRule::sgd)
+          add(kSgd, inputs, UpdateAttributes{.weight_decay = 0.1, .nesterov = true});
       }
     }
   }

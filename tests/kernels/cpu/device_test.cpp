@@ -26,6 +26,21 @@ TEST_F(CpuSystem, HasTheWholeMachineWithoutLimits) {
   EXPECT_EQ(system.available_bytes(), 1024 * kMebibyte);
 }
 
+TEST_F(CpuSystem, AddsUpThePackagesEnergyAcrossAWrap) {
+  EXPECT_EQ(system.joules(), std::nullopt);
+  const auto set = [&](const std::string& zone, const char* name, const char* microjoules) {
+    root.write("sys/class/powercap/" + zone + "/name", name);
+    root.write("sys/class/powercap/" + zone + "/energy_uj", microjoules);
+    root.write("sys/class/powercap/" + zone + "/max_energy_range_uj", "10000000\n");
+  };
+  set("intel-rapl:0", "package-0\n", "9000000\n");
+  set("intel-rapl:0:0", "core\n", "1000000\n");
+  EXPECT_EQ(system.joules(), 0);
+  set("intel-rapl:0", "package-0\n", "2000000\n");
+  set("intel-rapl:0:0", "core\n", "3000000\n");
+  EXPECT_DOUBLE_EQ(system.joules().value(), 3);
+}
+
 TEST_F(CpuSystem, TakesTheTightestLimitOfItsGroupAndThoseAbove) {
   root.write("proc/self/cgroup", "0::/pod/job\n");
   root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");

@@ -1,0 +1,66 @@
+#include "benchmarks/harness/sweep/cases.h"
+#include "models/workload.h"
+
+namespace tally {
+namespace {
+
+struct Subject {
+  std::string model;
+  /// The setting that makes an input larger, and some values of it.
+  std::string size;
+  std::vector<std::string> sizes;
+};
+
+const std::vector<Subject> kTbd{{"resnet50", "image_size", {"112", "224", "448"}},
+                                {"inception3", "image_size", {"149", "299", "599"}},
+                                {"seq2seq", "length", {"12", "25", "50", "100"}},
+                                {"transformer", "length", {"16", "32", "128", "256"}},
+                                {"faster_rcnn", "short_side", {"300", "450", "600"}},
+                                {"deepspeech2", "seconds", {"2", "4", "8", "16"}},
+                                {"wgan", "image_size", {"32", "64", "128"}},
+                                {"a3c", "rollout", {"5", "10", "20"}}};
+
+/// Multiples of the default, from `least` to `most` times it.
+std::vector<std::string> batch_ladder(int64_t usual, double least, double most, double factor) {
+  std::vector<std::string> sizes;
+  for (double size = std::max(static_cast<double>(usual) * least, 1.0);
+       sizes.size() < 2 || size <= static_cast<double>(usual) * most; size *= factor) {
+    sizes.push_back(fmt::format("{:.0f}", size));
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu) {
+  std::vector<SweepCase> cases;
+  const auto add = [&](const char* task, const SweepAxes& axes) {
+    std::ranges::move(product_of(task, axes), std::back_inserter(cases));
+  };
+  // A GPU's steps are short, so only a CPU's are cut down.
+  const bool few_steps = quick && !on_gpu;
+  for (const auto& [name, size, sizes] : kTbd) {
+    const int64_t usual = on_gpu ? find_model(name).gpu_batch_size : find_model(name).cpu_batch_size;
+    const auto axes = [&](const std::vector<std::string>& batches, const char* option,
+                          const std::vector<std::string>& values, bool is_timed) {
+      SweepAxes made{.options = {{"--model", {name}}, {"--batch-size", batches}, {option, values}}};
+      if (few_steps && is_timed && name != "a3c")
+        made.options.insert(made.options.end(), {{"--steps", {"2"}}, {"--warmup", {"0"}}});
+      return made;
+    };
+    const std::vector<std::string> at_default{std::to_string(usual)};
+    const std::vector<std::string> ladder =
+        quick ? batch_ladder(usual, 0.25, 1, 2) : batch_ladder(usual, 0.125, on_gpu ? 8 : 4, 2);
+    add("benchmark", axes(ladder, "--optimize", {"all"}, true));
+    add("benchmark", axes(quick ? at_default : ladder, "--optimize", {"none"}, true));
+    SweepAxes by_size = axes(at_default, "--optimize", {"all", "none"}, false);
+    by_size.settings = {{size, sizes}};
+    add("plan", by_size);
+    if (quick) continue;
+    add("benchmark", axes(ladder, "--framework", {"pytorch"}, true));
+    if (name == "resnet50") add("benchmark", axes(at_default, "--ranks", {"1", "2", "4"}, true));
+  }
+  return cases;
+}
+
+}  // namespace tally
