@@ -70,7 +70,9 @@ def train(job: Job) -> None:
     if not os.environ.get("TALLY_BASELINE_MODES"):
         name = "compile_step_graph" if "compile_step_graph" in names else "compile_step"
     os.execve(
-        sys.executable, [sys.executable, HERE / "serve.py", job.folder, name], environment_for(job, name)
+        sys.executable,
+        [sys.executable, str(HERE / "serve.py"), str(job.folder), name],
+        environment_for(job, name),
     )
 
 
