@@ -2,6 +2,7 @@
 // the result would each read all the pixels, so they cut up the sum instead where that is cheaper, and then
 // add their parts in a fixed order.
 #include "kernels/cpu/convolution/direct.h"
+#include "kernels/cpu/convolution/partial_filters.h"
 
 namespace tally::cpu {
 namespace {
@@ -14,9 +15,9 @@ class FilterGradient {
  public:
   FilterGradient(const Node& node, const KernelContext& context)
       : shape_(correlations_of(node).at(0)),
-        dtype_(node.types[0].dtype),
-        count_(node.types[0].count()),
-        team_(node, context) {
+        team_(node, context),
+        sums_(node.types[0], choose_depth_parts()),
+        words_(sums_.words()) {
     const int64_t parts = choose_depth_parts();
     for (int64_t part = 0; part < parts; ++part) {
       const Span positions = part_of({0, shape_.positions()}, parts, part);
@@ -26,9 +27,8 @@ class FilterGradient {
                            .left = ProductForm::Left::blocks,
                            .most_slice_depth = kSliceDepth},
                           best_microkernel(shape_.dtype), team_.size() / parts);
-      const bool is_result = part == 0 && dtype_ == DType::f32;
-      parts_.push_back({tiling, positions.start, words_, is_result ? -1 : words_ + tiling.workspace_words()});
-      words_ += tiling.workspace_words() + (is_result ? 0 : round_up(count_, kDepthMultiple));
+      parts_.push_back({tiling, positions.start, words_});
+      words_ += tiling.workspace_words();
     }
   }
 
@@ -38,18 +38,17 @@ class FilterGradient {
     const int64_t rectangles = parts_[0].tiling.parts();
     team_.share(std::ssize(parts_) * rectangles, [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index)
-        multiply(operands, parts_[index / rectangles], index % rectangles);
+        multiply(operands, index / rectangles, index % rectangles);
     });
-    if (parts_.size() == 1 && dtype_ == DType::f32) return;
-    team_.share(count_, [&](int64_t begin, int64_t end) { add_parts(operands, {begin, end - begin}); });
+    sums_.add_up(operands, team_);
   }
 
  private:
   struct Part {
     Tiling tiling;
     int64_t first_position;
-    /// Offsets into the workspace. Sums at -1 go straight to the result.
-    int64_t scratch, sums;
+    /// An offset into the workspace.
+    int64_t scratch;
   };
 
   int64_t choose_depth_parts() const {
@@ -72,37 +71,22 @@ class FilterGradient {
     return best;
   }
 
-  MatrixView sums_of(const Operands& operands, const Part& part) const {
-    return {part.sums < 0 ? operands.outputs[0] : static_cast<Word*>(operands.workspace) + part.sums,
-            DType::f32, shape_.depth()};
-  }
-
-  void multiply(const Operands& operands, const Part& part, int64_t rectangle) const {
+  void multiply(const Operands& operands, int64_t index, int64_t rectangle) const {
+    const Part& part = parts_[index];
     const Microkernel& kernel = part.tiling.kernel;
     const MatrixView dy{operands.inputs[1], shape_.dtype, shape_.result_channels};
     Product{part.tiling, MatrixFactor(Side::left, dy.at(part.first_position, 0), true, kernel),
             Patches(Side::right, shape_, operands.inputs[0], kernel, part.first_position),
-            Sink(sums_of(operands, part)), static_cast<Word*>(operands.workspace) + part.scratch}
+            Sink({sums_.part(operands, index), DType::f32, shape_.depth()}),
+            static_cast<Word*>(operands.workspace) + part.scratch}
         .run_part(rectangle);
   }
 
-  void add_parts(const Operands& operands, Span elements) const {
-    Outlet total({}, operands, DType::f32, count_);
-    total.result = total.addend = sums_of(operands, parts_[0]);
-    for (size_t part = 1; part < parts_.size(); ++part) {
-      total.finish(sums_of(operands, parts_[part]).at(0, elements.start), {0, 1}, 1, elements);
-    }
-    if (dtype_ == DType::f32) return;
-    convert_rows(total.result.at(0, elements.start),
-                 MatrixView{operands.outputs[0], dtype_}.at(0, elements.start), 1, elements.count);
-  }
-
   Correlation shape_;
-  DType dtype_;
-  int64_t count_;
   Team team_;
+  PartialFilters sums_;
+  int64_t words_;
   std::vector<Part> parts_;
-  int64_t words_ = 0;
 };
 
 const RegisterVariant kDirect{{

@@ -129,7 +129,7 @@ void WinogradCorrelation::run_with_shared_source(const Operands& operands, const
 
 void WinogradCorrelation::transform_source(const Operands& operands, Span tiles, const Tiles& to) const {
   for (int64_t index = 0; index < tiles.count; ++index) {
-    cut_.transform_source(operands.inputs[0], tiles.start + index,
+    cut_.transform_source(operands.inputs[0], tiles.start + index, {0, cut_.piece_depth()},
                           cut_.at_points(to.from(index).data, to.point_stride));
   }
 }

@@ -117,9 +117,8 @@ void WinogradTiles::Plane::operator()(const Grid& source, const Grid& target, in
   Staging between;  // NOLINT(*-member-init)
   for (int64_t at = 0; at < count; at += kChunk) {
     const int64_t chunk = std::min(kChunk, count - at);
-    down({source.data + at, source.place_stride, source.line_stride}, between.grid().transposed(), from.width,
-         chunk);
-    across(between.grid(), {target.data + at, target.line_stride, target.place_stride}, to.height, chunk);
+    down(source.from(at).transposed(), between.grid().transposed(), from.width, chunk);
+    across(between.grid(), target.from(at), to.height, chunk);
   }
 }
 
@@ -136,12 +135,15 @@ void WinogradTiles::transform_pixels(const Plane& plane, const MatrixView& image
   const bool is_whole = Extent{bottom - top, right - left} == plane.from;
   if (is_whole && image.dtype == DType::f32 && channels.end() <= all_channels) {
     const MatrixView first = row_at(0, channels.start);
-    return plane({static_cast<float*>(first.data), rows.step * columns.size * image.stride, first.stride}, to,
-                 channels.count);
+    return plane({.data = static_cast<float*>(first.data),
+                  .line_stride = rows.step * columns.size * image.stride,
+                  .place_stride = first.stride,
+                  .ahead = plane.from.width * first.stride},
+                 to, channels.count);
   }
   // Every chunk has its zeros in the same places.
   Staging staged;  // NOLINT(*-member-init)
-  for (int64_t at = channels.start; at < channels.end(); at += kChunk, to.data += kChunk) {
+  for (int64_t at = channels.start; at < channels.end(); at += kChunk, to = to.from(kChunk)) {
     const int64_t chunk = std::min(kChunk, channels.end() - at);
     const int64_t real = std::min(chunk, all_channels - at);
     for (int64_t row = 0; row < plane.from.height; ++row) {
@@ -155,7 +157,7 @@ void WinogradTiles::transform_pixels(const Plane& plane, const MatrixView& image
   }
 }
 
-void WinogradTiles::transform_source(void* source, int64_t tile, const Grid& to) const {
+void WinogradTiles::transform_source(void* source, int64_t tile, Span channels, const Grid& to) const {
   const Correlation::Position first = outputs_of(tile).first;
   const MatrixView image =
       MatrixView{source, shape.dtype, shape.source_channels}.at(shape.source_pixel(first.image, 0, 0), 0);
@@ -167,8 +169,8 @@ void WinogradTiles::transform_source(void* source, int64_t tile, const Grid& to)
     for (const int64_t tap_across : across.pieces) {
       transform_pixels(source_to_points, image, shape.source_channels,
                        from(shape.down.source, first.down, tap_down),
-                       from(shape.across.source, first.across, tap_across), {0, piece_depth()}, piece);
-      piece.data += piece_depth();
+                       from(shape.across.source, first.across, tap_across), channels, piece);
+      piece = piece.from(channels.count);
     }
   }
 }

@@ -25,7 +25,7 @@ class WinogradTiles {
     Transform down, across;
     Extent from, to;
 
-    /// Grids have a line for each row.
+    /// Grids have a line for each row, and may be one and the same.
     void operator()(const Grid& source, const Grid& target, int64_t count) const;
   };
 
@@ -56,15 +56,17 @@ class WinogradTiles {
   /// The tap that is a piece's (row, column); nothing past the filter's end.
   std::optional<Extent> tap_of(int64_t piece, int64_t row, int64_t column) const;
   /// A grid of points, each `stride` after the one before.
-  Grid at_points(float* first, int64_t stride) const { return {first, across.points * stride, stride}; }
+  Grid at_points(float* first, int64_t stride, int64_t stripe_stride = kStripeWidth) const {
+    return {first, across.points * stride, stride, stripe_stride};
+  }
 
   Plane taps_to_points() const;
   Plane points_to_taps() const;
   Plane outputs_to_points() const;
   Plane points_to_outputs() const;
 
-  /// Writes `depth()` floats at each of the tile's points.
-  void transform_source(void* source, int64_t tile, const Grid& to) const;
+  /// Writes these channels of each piece, whole stripes, at each of the tile's points.
+  void transform_source(void* source, int64_t tile, Span channels, const Grid& to) const;
 
   /// Transforms `channels` of a block of pixels of an image, with zeros where that or the channels have
   /// ended.

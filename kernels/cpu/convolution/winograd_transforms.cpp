@@ -99,21 +99,37 @@ struct Identity {
   static HWY_INLINE void apply(const Floats* in, Floats* out) { out[0] = in[0]; }
 };
 
+template <int kPlaces>
+HWY_INLINE void fetch_ahead(const Grid& grid, const float* stripe) {
+  if (grid.ahead == 0) return;
+#pragma GCC unroll 6
+  for (int place = 0; place < kPlaces; ++place)
+    prefetch_line(stripe + grid.ahead + place * grid.place_stride);
+}
+
 template <class Rule>
-void transform(const Grid& from, const Grid& to, int64_t lines, int64_t count) {
-  const int64_t from_stride = from.place_stride;
-  const int64_t to_stride = to.place_stride;
+void transform(const Grid& given_from, const Grid& given_to, int64_t lines, int64_t count) {
+  // Copies, which no store can be thought to change.
+  const Grid from = given_from, to = given_to;
   for (int64_t line = 0; line < lines; ++line) {
     const float* source = from.data + line * from.line_stride;
     float* target = to.data + line * to.line_stride;
-    for (int64_t at = 0; at < count; at += kLanes) {
-      Floats in[Rule::kIn];
-      Floats out[Rule::kOut];
+    for (int64_t left = count; left > 0; left -= kStripeWidth) {
+      fetch_ahead<Rule::kIn>(from, source);
+#pragma GCC unroll 2
+      for (int at = 0; at < kStripeWidth; at += kLanes) {
+        Floats in[Rule::kIn];
+        Floats out[Rule::kOut];
 #pragma GCC unroll 6
-      for (int place = 0; place < Rule::kIn; ++place) in[place] = load(source + place * from_stride + at);
-      Rule::apply(in, out);
+        for (int place = 0; place < Rule::kIn; ++place)
+          in[place] = load(source + place * from.place_stride + at);
+        Rule::apply(in, out);
 #pragma GCC unroll 6
-      for (int place = 0; place < Rule::kOut; ++place) store(out[place], target + place * to_stride + at);
+        for (int place = 0; place < Rule::kOut; ++place)
+          store(out[place], target + place * to.place_stride + at);
+      }
+      source += from.stripe_stride;
+      target += to.stripe_stride;
     }
   }
 }

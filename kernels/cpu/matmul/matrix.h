@@ -27,4 +27,7 @@ inline constexpr int64_t kCacheLine = 64;
 /// Packed operands are padded with zeros to a multiple of this many words of depth.
 inline constexpr int64_t kDepthMultiple = 16;
 
+/// A stripe is this many columns of a matrix of floats, so each of its rows is a cache line.
+inline constexpr int64_t kStripeWidth = 16;
+
 }  // namespace tally::cpu

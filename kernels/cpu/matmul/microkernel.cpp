@@ -100,29 +100,43 @@ HWY_NOINLINE void finish_narrow_tile(const Strip& strip, int64_t column, const f
   }
 }
 
-/// Adds kDepthMultiple words of depth to a tile: one cache line of each left-hand row.
-template <int kGroup, size_t kSums>
-HWY_INLINE void add_products(Floats (&sums)[kSums], const Word* left, int64_t left_stride,
-                             const Word* right) {
+/// How a tile finds its operands' words.
+template <int kGiven>
+struct RowsAndPanels {
+  static constexpr int kGroup = kGiven;
+  static constexpr int64_t kLeftStep = 1, kPanelWidth = kWidth;
+};
+
+struct Stripes {
+  static constexpr int kGroup = 1;
+  static constexpr int64_t kLeftStep = kStripeWidth, kPanelWidth = kStripeWidth;
+};
+
+/// Adds kDepthMultiple words of depth to a tile.
+template <class Form, size_t kSums>
+HWY_INLINE void add_products(Floats (&sums)[kSums], const Word* left, int64_t left_stride, const Word* right,
+                             int64_t panel_stride) {
+  constexpr int64_t kPanel = Form::kPanelWidth;
 #pragma GCC unroll 4
   for (int step = 0; step < kDepthMultiple; ++step) {
     Floats across[kVectors];
 #pragma GCC unroll 4
     for (int vector = 0; vector < kVectors; ++vector)
-      across[vector] = load(right + step * kWidth + vector * kLanes);
+      across[vector] =
+          load(right + vector * kLanes / kPanel * panel_stride + step * kPanel + vector * kLanes % kPanel);
 #pragma GCC unroll 6
     for (int row = 0; row < int{kSums} / kVectors; ++row) {
-      const Floats down(left[row * left_stride + step]);
+      const Floats down(left[row * (Form::kLeftStep == 1 ? left_stride : 1) + step * Form::kLeftStep]);
 #pragma GCC unroll 4
       for (int vector = 0; vector < kVectors; ++vector) {
         Floats& sum = sums[row * kVectors + vector];
-        sum = accumulate<kGroup>(down, across[vector], sum);
+        sum = accumulate<Form::kGroup>(down, across[vector], sum);
       }
     }
   }
 }
 
-template <int kGroup, int kRows>
+template <class Form, int kRows>
 void multiply_rows(const Strip& strip) {
   Prefetcher prefetcher(strip.upcoming);
   for (int64_t column = 0; column < strip.columns; column += kWidth) {
@@ -133,10 +147,11 @@ void multiply_rows(const Strip& strip) {
     Floats sums[kRows * kVectors];
 #pragma GCC unroll 24
     for (Floats& sum : sums) sum = Floats(0.0F);
-    const Word* right = strip.right + column / kWidth * strip.panel_stride;
+    const Word* right = strip.right + column / Form::kPanelWidth * strip.panel_stride;
     for (int64_t at = 0; at < strip.depth; at += kDepthMultiple) {
       prefetcher.step();
-      add_products<kGroup>(sums, strip.left + at, strip.left_stride, right + at * kWidth);
+      add_products<Form>(sums, strip.left + at * Form::kLeftStep, strip.left_stride,
+                         right + at * Form::kPanelWidth, strip.panel_stride);
     }
 
     const auto save = [](Floats sum, auto* address) TALLY_INLINE { store(sum, address); };
@@ -153,11 +168,11 @@ void multiply_rows(const Strip& strip) {
   }
 }
 
-template <int kGroup>
+template <class Form>
 void multiply(const Strip& strip) {
   static constexpr std::array<void (*)(const Strip&), kMostTileRows> kByRows{
-      multiply_rows<kGroup, 1>, multiply_rows<kGroup, 2>, multiply_rows<kGroup, 3>,
-      multiply_rows<kGroup, 4>, multiply_rows<kGroup, 5>, multiply_rows<kGroup, 6>};
+      multiply_rows<Form, 1>, multiply_rows<Form, 2>, multiply_rows<Form, 3>,
+      multiply_rows<Form, 4>, multiply_rows<Form, 5>, multiply_rows<Form, 6>};
   kByRows[strip.rows - 1](strip);
 }
 
@@ -180,8 +195,8 @@ double spin(int64_t rounds) {
 }
 
 Microkernel microkernel_of(int64_t group) {
-  return group == 1 ? Microkernel{kWidth, 1, multiply<1>, spin<1>}
-                    : Microkernel{kWidth, 2, multiply<2>, spin<2>};
+  return group == 1 ? Microkernel{kWidth, 1, multiply<RowsAndPanels<1>>, multiply<Stripes>, spin<1>}
+                    : Microkernel{kWidth, 2, multiply<RowsAndPanels<2>>, multiply<Stripes>, spin<2>};
 }
 
 bool has_pair_instructions() { return HWY_NATIVE_DOT_BF16 != 0; }

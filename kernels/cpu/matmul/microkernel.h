@@ -49,6 +49,9 @@ struct Microkernel {
   /// Values to a word.
   int64_t group;
   void (*multiply)(const Strip& strip);
+  /// For floats whose left side is transposed, and in one stripe. The right side's panels are stripes, of
+  /// which it reads whole tiles.
+  void (*multiply_stripes)(const Strip& strip);
   /// Runs the same arithmetic instructions with no memory access, and gives their FLOPs.
   double (*spin)(int64_t rounds);
 
