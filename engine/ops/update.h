@@ -21,6 +21,7 @@ enum class UpdateRule : uint8_t { sgd, rms_prop, adam };
 constexpr int moment_count(UpdateRule rule) { return rule == UpdateRule::adam ? 2 : 1; }
 constexpr int inputs_a_tensor(UpdateRule rule) { return 2 + moment_count(rule); }
 const Op& op_of(UpdateRule rule);
+inline bool is_update(const Node& node) { return node.is(kSgd) || node.is(kRmsProp) || node.is(kAdam); }
 UpdateRule rule_of(const Node& update);
 
 inline constexpr double kNoClipping = std::numeric_limits<double>::infinity();

@@ -38,6 +38,7 @@ constexpr std::array kPipeline{
     Pass{"pack_weights", pack_weights},
     Pass{"fuse_pointwise", fuse_pointwise},
     Pass{"order_for_memory", order_for_memory},
+    Pass{"split_updates", split_updates},
 };
 
 }  // namespace

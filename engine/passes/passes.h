@@ -64,6 +64,9 @@ Graph pack_weights(const Graph& graph, const PassTarget& target);
 Graph fuse_pointwise(const Graph& graph, const PassTarget& target);
 /// Delays constants and weight casts until they are needed.
 Graph order_for_memory(const Graph& graph, const PassTarget& target);
+/// Cuts an update that needs no norm of all gradients into groups, in the order in which those are made. A
+/// plan runs each group as soon as it can, which frees its gradients.
+Graph split_updates(const Graph& graph, const PassTarget& target);
 
 /// The names of the passes that can be switched off.
 std::vector<std::string> optional_passes();

@@ -14,8 +14,6 @@ namespace {
 
 constexpr int kScalars = UpdateAttributes::kScalarInputs;
 
-bool is_update(const Node& node) { return node.is(kSgd) || node.is(kRmsProp) || node.is(kAdam); }
-
 struct Trained {
   Tensor weight, gradient;
 };

@@ -9,6 +9,7 @@
 #include "engine/ops/layout.h"
 #include "engine/ops/leaves.h"
 #include "engine/runtime/device.h"
+#include "engine/runtime/schedule.h"
 #include "engine/runtime/storage.h"
 
 namespace tally {
@@ -25,7 +26,7 @@ class PlanMaker {
         independent_(find_input_independent(plan.graph)) {}
 
   void make() {
-    for (const Node* node : plan_.graph.live_nodes()) {
+    for (const Node* node : schedule(plan_.graph)) {
       if (!try_without_kernel(*node)) add_launch(*node);
     }
     extend_lifetimes();
@@ -206,7 +207,7 @@ class PlanMaker {
       }
     };
     for (const PlannedLaunch& launch : plan_.launches) {
-      if (launch.node->op->updated_inputs == nullptr || launch.node->is(kShareVariables)) continue;
+      if (launch.node->is(kShareVariables)) continue;
       std::ranges::for_each(launch.inputs, require_unchanged);
       for (const int input : launch.node->updated_inputs()) {
         require(launch.inputs[input].variable != nullptr, "{} can only update variables",

@@ -168,7 +168,7 @@ std::unique_ptr<Replay> Trial::capture(const Launch& launch, int repeats) {
 double Trial::time(const Launch& launch, double give_up_seconds) {
   constexpr double kRoundSeconds = 1e-3;
   constexpr int kMostRepeats = 50;
-  constexpr double kBudgetSeconds = 0.05;
+  constexpr double kBudgetSeconds = 0.02;
   constexpr int kMostRounds = 5;
   const auto seconds_of = [&](Replay& replay) {
     const Stopwatch watch;
