@@ -193,7 +193,8 @@ void Trainer::run_steps(int64_t total, const std::function<bool(double)>& may_go
       count_energy();
       since_energy = {};
     }
-    if (!progress.due()) return;
+    // PyTorch's first step compiles, and has no time to give a rate.
+    if (!progress.due() || (pytorch_ && step_ == 1)) return;
     progress.show(epoch_.steps - before,
                   fmt::format("loss {}  {} {}/s", format_number(epoch_.losses / epoch_.units),
                               format_number(epoch_.units / epoch_.seconds), result_.unit));

@@ -1,5 +1,7 @@
 #include "kernels/cpu/convolution/winograd.h"
 
+#include <atomic>
+
 #include "kernels/cpu/matmul/packing.h"
 #include "kernels/cpu/matmul/product.h"
 
@@ -15,26 +17,34 @@ class Lookahead {
  public:
   explicit Lookahead(const Microkernel& kernel) : kernel_(kernel) {}
 
-  /// A strip of any height. One of no rows ends the series.
+  /// A strip of any height, whose addend is its result or nothing. One of no rows ends the series.
   void push(const Strip& next) {
-    const Upcoming next_right = upcoming_words(next.right, ceil_div(next.columns, kernel_.width),
-                                               next.depth * kernel_.width, next.panel_stride);
-    const int64_t strips = ceil_div(all_.rows, kMostTileRows);
-    Strip strip = all_;
-    for (int64_t index = 0, first = 0; index < strips; ++index, first += strip.rows) {
-      const int64_t end = part_start(all_.rows, strips, index + 1);
-      strip.rows = end - first;
-      strip.left = all_.left + first * all_.left_stride;
-      strip.addend = all_.addend.at(first, 0);
-      strip.result = all_.result.at(first, 0);
-      strip.upcoming = {end < all_.rows ? rows_of(all_, end) : rows_of(next, 0),
-                        share_of(next_right, strips, index)};
-      kernel_.multiply(strip);
-    }
+    if (all_.rows > 0) run_before(next);
     all_ = next;
   }
 
  private:
+  /// With few channels a strip takes some hundred cycles, so nothing here is divided for each.
+  void run_before(const Strip& next) {
+    const int64_t strips = ceil_div(all_.rows, kMostTileRows);
+    const int64_t least_rows = all_.rows / strips, taller = all_.rows % strips;
+    const int64_t row_bytes = all_.result.stride * int64_t{sizeof(float)};
+    Strip strip = all_;
+    Upcoming& next_right = strip.upcoming[1];
+    next_right = upcoming_words(next.right, ceil_div(next.columns, kernel_.width),
+                                ceil_div(next.depth * kernel_.width, strips), next.panel_stride);
+    for (int64_t index = 0, end = 0; index < strips; ++index) {
+      strip.rows = least_rows + (index < taller ? 1 : 0);
+      end += strip.rows;
+      strip.upcoming[0] = end < all_.rows ? rows_of(all_, end) : rows_of(next, 0);
+      kernel_.multiply(strip);
+      next_right.start += next_right.row_bytes;
+      strip.left += strip.rows * strip.left_stride;
+      strip.result.data = static_cast<std::byte*>(strip.result.data) + strip.rows * row_bytes;
+      if (strip.addend.data != nullptr) strip.addend.data = strip.result.data;
+    }
+  }
+
   static Upcoming rows_of(const Strip& all, int64_t first) {
     return upcoming_words(all.left + first * all.left_stride,
                           std::min<int64_t>(kMostTileRows, all.rows - first), all.depth, all.left_stride);
@@ -91,14 +101,15 @@ void WinogradCorrelation::run_with_shared_filter(const Operands& operands, const
     transform_filter(operands, {first, std::min(end * kernel_.width, columns.count) - first},
                      {filter.data + first * cut_.depth(), filter.point_stride});
   });
-  team.share(threads_, [&](int64_t begin, int64_t end) {
+  // Whoever is free takes the next block, since tiles at an edge take longer.
+  const int64_t blocks = round_up(ceil_div(cut_.tiles(), block_), threads_);
+  std::atomic<int64_t> next_block = 0;
+  team.share(threads_, [&](int64_t begin, int64_t) {
     const Tiles sums =
         tiles_at(workspace + shared_words_ + begin * own_words_, std::max(cut_.depth(), cut_.columns()));
     const Tiles source{sums.data + sums.point_stride, sums.tile_stride, sums.point_stride};
-    const int64_t first = part_start(cut_.tiles(), threads_, begin);
-    const Span own{first, part_start(cut_.tiles(), threads_, end) - first};
-    for (int64_t block = 0, blocks = ceil_div(own.count, block_); block < blocks; ++block) {
-      const Span tiles = part_of(own, blocks, block);
+    for (int64_t block = next_block++; block < blocks; block = next_block++) {
+      const Span tiles = part_of({0, cut_.tiles()}, blocks, block);
       transform_source(operands, tiles, source);
       multiply(source, tiles.count, filter, cut_.columns(), sums);
       write_outputs(operands, sums, tiles, columns);
@@ -213,25 +224,33 @@ void WinogradCorrelation::write_outputs(const Operands& operands, const Tiles& s
                                         Span columns) const {
   const Correlation& shape = cut_.shape;
   const Outlet outlet(epilogue_, operands, shape.dtype, shape.result_channels);
-  const auto for_each_row = [&](int64_t tile, const auto& visit) {
+  const int64_t step = shape.across.result.step;
+  const int64_t row_step = shape.down.result.step * shape.across.result.size;
+  const bool is_plain =
+      epilogue_ == Epilogue{} && shape.dtype == DType::f32 && columns.count % kStripeWidth == 0;
+  const auto place_of = [&](int64_t tile) {
     const auto [first, real] = cut_.outputs_of(tile);
-    for (int64_t row = 0; row < real.height; ++row) {
-      visit(row, Span{shape.result_pixel({first.image, first.down + row, first.across}), real.width});
-    }
+    return std::pair(shape.result_pixel(first), real);
   };
   WinogradTiles::Staging outputs;  // NOLINT(*-member-init)
+  auto next = place_of(tiles.start);
   for (int64_t index = 0; index < tiles.count; ++index) {
+    const auto [pixel, real] = std::exchange(next, place_of(tiles.start + index + 1));
     for (int64_t at = 0; at < columns.count; at += WinogradTiles::kChunk) {
       const Span chunk{columns.start + at, std::min(WinogradTiles::kChunk, columns.count - at)};
-      if (index + 1 < tiles.count) {
-        for_each_row(tiles.start + index + 1,
-                     [&](int64_t, Span pixels) { outlet.expect(pixels, shape.across.result.step, chunk); });
+      for (int64_t row = 0; index + 1 < tiles.count && row < next.second.height; ++row)
+        outlet.expect({next.first + row * row_step, next.second.width}, step, chunk);
+      const Grid points = cut_.at_points(sums.from(index).data + at, sums.point_stride);
+      if (is_plain && real == points_to_outputs_.to) {
+        points_to_outputs_(points,
+                           {static_cast<float*>(outlet.result.at(pixel, chunk.start).data),
+                            row_step * shape.result_channels, step * shape.result_channels},
+                           chunk.count);
+        continue;
       }
-      points_to_outputs_(cut_.at_points(sums.from(index).data + at, sums.point_stride), outputs.grid(),
-                         round_up(chunk.count, kDepthMultiple));
-      for_each_row(tiles.start + index, [&](int64_t row, Span pixels) {
-        outlet.finish(outputs.row(row), pixels, shape.across.result.step, chunk);
-      });
+      points_to_outputs_(points, outputs.grid(), round_up(chunk.count, kStripeWidth));
+      for (int64_t row = 0; row < real.height; ++row)
+        outlet.finish(outputs.row(row), {pixel + row * row_step, real.width}, step, chunk);
     }
   }
 }
