@@ -21,6 +21,8 @@ class Job:
     warmup: int = 0
     steps: int | None = None
     seconds: float = 0
+    # For training.
+    mode: str = ""
     # For the judge: how many of the batches the gradients are summed over.
     gradient_batches: int = 0
     # For DistributedDataParallel. Each rank has a folder of its own, and they meet at the first one's host.

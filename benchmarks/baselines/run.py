@@ -64,16 +64,8 @@ def benchmark(job: Job) -> dict[str, Any]:
 
 
 def train(job: Job) -> None:
-    """In the first mode that was asked for, or else compiled."""
-    names = chosen_modes(job.model, job.can_capture)
-    name = names[0]
-    if not os.environ.get("TALLY_BASELINE_MODES"):
-        name = "compile_step_graph" if "compile_step_graph" in names else "compile_step"
-    os.execve(
-        sys.executable,
-        [sys.executable, str(HERE / "serve.py"), str(job.folder), name],
-        environment_for(job, name),
-    )
+    command = [sys.executable, str(HERE / "serve.py"), str(job.folder), job.mode]
+    os.execve(sys.executable, command, environment_for(job, job.mode))
 
 
 def main(folder: Path) -> None:

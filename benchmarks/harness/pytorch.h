@@ -11,10 +11,13 @@ namespace tally {
 /// Times the workload in each of PyTorch's modes, and gives the fastest.
 Result benchmark_in_pytorch(Device& device, const Configuration& configuration);
 
+/// By such a benchmark, and the same on all ranks.
+std::string fastest_pytorch_mode(Device& device, Configuration configuration);
+
 /// Takes a run's steps in PyTorch. The engine still loads the batches and evaluates, off PyTorch's clock.
 class PytorchSteps {
  public:
-  explicit PytorchSteps(const Session& session);
+  PytorchSteps(const Session& session, const std::string& mode);
   ~PytorchSteps();
 
   /// The first step on each kind of batch compiles, and counts as no time.

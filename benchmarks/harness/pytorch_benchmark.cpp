@@ -49,10 +49,13 @@ const BaselineMode& least(const std::vector<BaselineMode>& modes, Cost cost) {
   });
 }
 
+const BaselineMode& fastest_of(const std::vector<BaselineMode>& modes) {
+  return least(modes, [](const BaselineMode& mode) { return -mode.throughput->value; });
+}
+
 void take_figures(const json& modes, const std::vector<Batch>& batches, Result& result) {
   for (const json& mode : modes) result.baseline_modes.push_back(read_mode(mode, batches));
-  const BaselineMode& fastest =
-      least(result.baseline_modes, [](const BaselineMode& mode) { return -mode.throughput->value; });
+  const BaselineMode& fastest = fastest_of(result.baseline_modes);
   if (fastest.status != Status::ok) {
     result.status = fastest.status;
     result.message = fmt::format("PyTorch ran in no mode; {}: {}", fastest.name, fastest.message);
@@ -123,6 +126,15 @@ Result benchmark_in_pytorch(Device& device, const Configuration& configuration) 
   }
   take_figures(job->run(task).at("modes"), of_all_ranks, result);
   return result;
+}
+
+std::string fastest_pytorch_mode(Device& device, Configuration configuration) {
+  configuration.steps = configuration.warmup = std::nullopt;
+  const Result result = benchmark_in_pytorch(device, configuration);
+  require(result.status == Status::ok, "{}", result.message);
+  std::string name = fastest_of(result.baseline_modes).name;
+  configuration.ranks->broadcast(name, 0);
+  return name;
 }
 
 }  // namespace tally

@@ -8,14 +8,15 @@
 namespace tally {
 
 struct PytorchSteps::Process {
-  explicit Process(const Session& session) : job(session, 0), python(job.command_for({{"task", "train"}})) {}
+  Process(const Session& session, const std::string& mode)
+      : job(session, 0), python(job.command_for({{"task", "train"}, {"mode", mode}})) {}
 
   PytorchJob job;
   Child python;
 };
 
-PytorchSteps::PytorchSteps(const Session& session)
-    : process_(std::make_unique<Process>(session)), mode_(ask("mode")) {}
+PytorchSteps::PytorchSteps(const Session& session, const std::string& mode)
+    : process_(std::make_unique<Process>(session, mode)), mode_(ask("mode")) {}
 
 PytorchSteps::~PytorchSteps() = default;
 

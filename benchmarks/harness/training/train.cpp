@@ -5,6 +5,7 @@
 #include "benchmarks/harness/folder_lock.h"
 #include "benchmarks/harness/outcome.h"
 #include "benchmarks/harness/output_file.h"
+#include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/result_json.h"
 #include "benchmarks/harness/training/entries.h"
 #include "benchmarks/harness/training/run_folder.h"
@@ -123,6 +124,7 @@ Result train(Session& session, const TrainingOptions& options) {
   };
   Result result = trains ? run_session(session, run_trainer) : score_only(session, options);
   result.task = "train";
+  if (options.is_repeat) result.first_step_seconds.reset();
   if (!options.out || !result.training || !session.ranks().is_first()) return result;
   if (trains && (!trainer->has_written() || result.training->best_epoch == 0)) return result;
   if (trains && result.status == Status::ok)
@@ -150,7 +152,11 @@ Result train_runs(Device& device, Configuration configuration, const TrainingOpt
 
   std::vector<Result> results;
   std::vector<Training::Run> runs;
-  for (const TrainingOptions& own : each) {
+  const bool is_pytorch = configuration.framework == Framework::pytorch && options.epochs > 0;
+  const std::string pytorch_mode = is_pytorch ? fastest_pytorch_mode(device, configuration) : "";
+  for (TrainingOptions& own : each) {
+    own.pytorch_mode = pytorch_mode;
+    own.is_repeat = !results.empty();
     const Result& result = results.emplace_back(train_once(device, configuration, own));
     if (result.status != Status::ok || options.runs == 1) return result;
     runs.push_back(summary_of(result));

@@ -21,6 +21,10 @@ struct TrainingOptions {
   std::optional<double> price_per_hour;
   /// For DAWNBench's entry: "NAME <EMAIL>".
   std::string author;
+
+  /// These two are set by train_runs. A repeat did not start with the process.
+  std::string pytorch_mode;
+  bool is_repeat = false;
 };
 
 /// Throws a UsageError unless the folder can be written and holds no earlier run that must be kept.

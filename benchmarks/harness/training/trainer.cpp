@@ -103,7 +103,7 @@ bool Trainer::take_over(const fs::path& checkpoint) {
 void Trainer::prepare(bool resumes) {
   const Stopwatch preparing;
   if (session_.configuration().framework == Framework::pytorch) {
-    pytorch_.emplace(session_);
+    pytorch_.emplace(session_, options_.pytorch_mode);
     stepper_.substitute = [this](const Batch& batch, double share) { return pytorch_->step(batch, share); };
   } else {
     session_.prepare();
