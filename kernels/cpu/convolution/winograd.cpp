@@ -101,19 +101,26 @@ void WinogradCorrelation::run_with_shared_filter(const Operands& operands, const
     transform_filter(operands, {first, std::min(end * kernel_.width, columns.count) - first},
                      {filter.data + first * cut_.depth(), filter.point_stride});
   });
-  // Whoever is free takes the next block, since tiles at an edge take longer.
-  const int64_t blocks = round_up(ceil_div(cut_.tiles(), block_), threads_);
-  std::atomic<int64_t> next_block = 0;
-  team.share(threads_, [&](int64_t begin, int64_t) {
+  // A thread keeps to the images that it had in the kernel before, which may be in a cache of its own. The
+  // last blocks of each go to whoever is free.
+  const int64_t blocks_each = ceil_div(cut_.tiles(), block_ * threads_);
+  const int64_t kept = blocks_each - blocks_each / 6;
+  std::atomic<int64_t> next_spare = 0;
+  team.share(threads_, [&](int64_t begin, int64_t end) {
     const Tiles sums =
         tiles_at(workspace + shared_words_ + begin * own_words_, std::max(cut_.depth(), cut_.columns()));
     const Tiles source{sums.data + sums.point_stride, sums.tile_stride, sums.point_stride};
-    for (int64_t block = next_block++; block < blocks; block = next_block++) {
-      const Span tiles = part_of({0, cut_.tiles()}, blocks, block);
+    const auto run_block = [&](int64_t owner, int64_t block) {
+      const Span tiles = part_of({0, cut_.tiles()}, blocks_each * threads_, owner * blocks_each + block);
       transform_source(operands, tiles, source);
       multiply(source, tiles.count, filter, cut_.columns(), sums);
       write_outputs(operands, sums, tiles, columns);
+    };
+    for (int64_t owner = begin; owner < end; ++owner) {
+      for (int64_t block = 0; block < kept; ++block) run_block(owner, block);
     }
+    for (int64_t spare = next_spare++; spare < (blocks_each - kept) * threads_; spare = next_spare++)
+      run_block(spare % threads_, kept + spare / threads_);
   });
 }
 
