@@ -89,6 +89,8 @@ double time_all_reduce(Device& device, Communicator& communicator, Ranks& ranks,
 
 Link measure_link(const Session& session) {
   constexpr double kBudgetSeconds = 0.1;
+  // On a slow link, one lost packet would be much of a shorter message's time.
+  constexpr double kLongEnoughSeconds = 1;
   constexpr int64_t kLeastCount = 1 << 16, kMostCount = 1 << 22;
   const int ranks = session.ranks().size;
   const auto seconds_for = [&](int64_t count) {
@@ -98,7 +100,7 @@ Link measure_link(const Session& session) {
   const double tiny = seconds_for(ranks);
   int64_t count = kLeastCount;
   double large = seconds_for(count);
-  while (count < kMostCount && large < kBudgetSeconds) large = seconds_for(count *= 4);
+  while (count < kMostCount && large < kLongEnoughSeconds) large = seconds_for(count *= 4);
   return {"measured link", tiny / message_rounds(ranks),
           traffic_factor(ranks) * static_cast<double>(count * size_of(DType::f32)) /
               std::max(large - tiny, large / 2)};
