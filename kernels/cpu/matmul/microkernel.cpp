@@ -147,7 +147,8 @@ void multiply_rows(const Strip& strip) {
     Floats sums[kRows * kVectors];
 #pragma GCC unroll 24
     for (Floats& sum : sums) sum = Floats(0.0F);
-    const Word* right = strip.right + column / Form::kPanelWidth * strip.panel_stride;
+    const Word* right =
+        strip.right + column / Form::kPanelWidth * strip.panel_stride + column % Form::kPanelWidth;
     for (int64_t at = 0; at < strip.depth; at += kDepthMultiple) {
       prefetcher.step();
       add_products<Form>(sums, strip.left + at * Form::kLeftStep, strip.left_stride,
