@@ -32,7 +32,7 @@ TEST_P(Memory, ThePlanIsWhatTrainingAndInferenceThenHold) {
 
 TEST_P(Memory, ALimitIsMetByRecomputingAndChangesNoLoss) {
   // Large enough for activations to outweigh the kernels' scratch memory.
-  const std::map<std::string, std::string> deeper{{"deepspeech2", "layers=8,hidden=128,seconds=1"},
+  const std::map<std::string, std::string> deeper{{"deepspeech2", "layers=16,hidden=128,seconds=1"},
                                                   {"wgan", "image_size=32"},
                                                   {"resnet9", "image_size=32,width=8"},
                                                   {"resnet56", "blocks=4"},

@@ -35,10 +35,12 @@ HostTensors starting_weights(const Configuration& configuration) {
 /// From its usual start, a deep narrow network blows rounding errors up until they hide any fault. Small
 /// scales and raised biases calm it, and differ by channel so that a mix-up shows.
 Configuration calmed(Configuration configuration, const ScratchFolder& folder) {
-  const double bias = configuration.model == "resnet50" ? 1.2 : 2.2;
+  const double usual_bias = configuration.model == "resnet50" ? 1.2 : 2.2;
   HostTensors weights = starting_weights(configuration);
   for (auto& [name, tensor] : weights) {
     if (tensor.type.shape.size() > 1) continue;
+    // Inception's last maps are one pixel, where a single ReLU that rounding flips outweighs all other error.
+    const double bias = name.starts_with("Mixed_7") ? 3.6 : usual_bias;
     const bool is_bias = name.ends_with(".bias");
     tensor = random_tensor(tensor.type, Random(1).fork(name), is_bias ? bias - 0.4 : 0.8,
                            is_bias ? bias + 0.4 : 1.2);
@@ -194,6 +196,7 @@ TEST_F(Classifiers, ScoreEveryImageOnceWhateverTheBatch) {
 TEST_F(Classifiers, ScoreTheirOwnWeightsOnHeldOutImagesOnly) {
   Configuration configuration = on_folder(4);
   const Result trained = run(configuration, {.epochs = 1, .out = folder / "trained"});
+  ASSERT_EQ(trained.status, Status::ok) << trained.message;
   configuration.weights = folder / "trained/weights.safetensors";
   const Result scored = run(configuration, {.epochs = 0, .out = folder / "scored"});
   EXPECT_EQ(scored_images("scored"), 3);

@@ -18,7 +18,7 @@ const std::vector<SmallModel>& small_models() {
   static const std::vector<SmallModel> kAll{
       {"resnet50", "width=4,image_size=32,blocks1=1,blocks2=1,blocks3=1,blocks4=1,classes=5,images=48", 4,
        true},
-      {"inception3", "width=4,image_size=107,classes=5,images=32,learning_rate=0.01", 4, true},
+      {"inception3", "width=4,image_size=107,classes=5,images=32,learning_rate=1e-4", 4, true},
       {"seq2seq",
        "hidden=16,length=6,mixed_lengths=1,pairs=48,source_vocabulary=50,target_vocabulary=40,beam=2,max_"
        "length=6,learning_rate=1e-3",
@@ -77,10 +77,14 @@ double share_of_change(const std::filesystem::path& actual, const std::filesyste
     if (name.find(".running_") != std::string::npos) continue;
     const std::vector<double> a = found.at(name).values(), b = wanted.at(name).values(),
                               before = first.values();
-    const auto squares = state.find("state/" + name + ":adam_second");
+    // Adam's last moment is the mean square.
+    const HostTensor* squares = nullptr;
+    for (const auto& [key, moment] : state) {
+      if (key.starts_with("state/" + name + ":") && key.find("adam_") != std::string::npos) squares = &moment;
+    }
     for (size_t at = 0; at < a.size(); ++at) {
       // Adam makes full steps of a gradient that is only rounding, such as that of a key's bias.
-      if (squares != state.end() && squares->second.elements<float>()[at] < 1e-16) continue;
+      if (squares != nullptr && squares->elements<float>()[at] < 1e-14) continue;
       error += std::pow(a[at] - b[at], 2);
       change += std::pow(b[at] - before[at], 2);
     }

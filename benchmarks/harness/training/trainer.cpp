@@ -246,6 +246,7 @@ void Trainer::begin_writing() {
        {session_.model().outputs_file.c_str(), kResultFile, kDawnbenchEntry, kDawnbenchTable, kMlperfLog})
     fs::remove(*file(name));
   if (pytorch_) fs::remove(*file(kCheckpointFile));
+  fs::create_directories(*options_.out);
   // What a killed run was writing.
   for (const fs::path& left : fs::directory_iterator(*options_.out)) {
     const std::string name = left.filename();
