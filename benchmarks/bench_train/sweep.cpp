@@ -49,8 +49,9 @@ class Sweep final : public CommandState {
         {"--scaling", "weak,strong",
          "With --ranks: keep each rank's batch, or share one out (both, where the batch divides)",
          [this](Text text) { choose_scalings(text); }},
-        {"--suite", "tbd", "A published study, in place of the options that vary",
-         [this](Text text) { suite_ = one_of(text, {"tbd"}); }},
+        {"--suite", "tbd|pytorch",
+         "TBD's study, or the eight beside PyTorch, in place of the options that vary",
+         [this](Text text) { suite_ = one_of(text, {"tbd", "pytorch"}); }},
         {"--quick", "", "The suite's short form", [this](Text) { quick_ = true; }},
         {"--time-limit", "SECONDS", "For each case (3600, or none when training)",
          [this](Text text) { sweep_.time_limit = static_cast<double>(parse_integer(text, 1, 100'000'000)); }},
@@ -116,7 +117,7 @@ class Sweep final : public CommandState {
   std::vector<SweepCase> suite_cases() {
     require<UsageError>(task_.empty() && !epochs_ && !training_.target && axes_.settings.empty(),
                         "a suite chooses its own tasks and settings");
-    std::vector<SweepCase> cases = tbd_suite(quick_, is_on_gpu());
+    std::vector<SweepCase> cases = (suite_ == "tbd" ? tbd_suite : pytorch_suite)(quick_, is_on_gpu());
     for (const auto& [option, values] : axes_.options) {
       if (option == "--model") {
         std::ranges::for_each(values, find_model);

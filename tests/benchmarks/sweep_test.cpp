@@ -6,6 +6,7 @@
 #include "benchmarks/harness/pytorch_python.h"
 #include "benchmarks/harness/saved_results.h"
 #include "benchmarks/harness/sweep/cases.h"
+#include "benchmarks/harness/sweep/side_by_side.h"
 #include "engine/core/child.h"
 #include "tests/support/small_models.h"
 
@@ -105,6 +106,31 @@ TEST_F(Sweep, ScalesWeaklyAndStronglyAndWritesAScriptForSlurm) {
   EXPECT_THAT(read_file(folder / "job.sh"),
               testing::AllOf(HasSubstr("#SBATCH --ntasks=2\n"), HasSubstr("--launcher=srun"),
                              HasSubstr(R"('it'\''s $HOME')"), testing::Not(HasSubstr("job.sh"))));
+}
+
+TEST(Suite, HasEachCaseOfTallysInPytorchToo) {
+  std::map<Words, int> frameworks;
+  for (const SweepCase& one : pytorch_suite(false, false)) {
+    Words words = one.words({});
+    const int framework = std::erase(words, "--framework=pytorch") > 0 ? 2 : 1;
+    if (!one.only_tunes) frameworks[words] += framework;
+  }
+  EXPECT_EQ(frameworks.size(), 39);
+  EXPECT_THAT(frameworks, testing::Each(testing::Pair(testing::_, 3)));
+}
+
+TEST(SideBySide, TakesSpeedAndMemoryFromPytorchsFastestMode) {
+  const SmallModel& model = small_model("seq2seq");
+  Json ours = Json::parse(succeed(model.words() + Words{"--steps", "1", "--json", "-"}).out);
+  ours["throughput"]["value"] = 300;
+  ours["memory"].update({{"process_peak_bytes", 70}, {"idle_bytes", 20}});
+  Json theirs = ours;
+  theirs["config"]["framework"] = "pytorch";
+  theirs["baseline_modes"] = Json::parse(R"([{"mode": "lean", "throughput": 50, "reserved_bytes": 60},
+      {"mode": "broken", "throughput": null}, {"mode": "quick", "throughput": 100, "reserved_bytes": 200}])");
+  EXPECT_THAT(format_side_by_side({theirs, ours}), testing::ContainsRegex("quick +3.00x +25.0%"));
+  theirs["config"]["batch_size"] = 99;
+  EXPECT_EQ(format_side_by_side({theirs, ours}), "");
 }
 
 TEST(Suite, CoversTheEightModelsWithAndWithoutOptimisation) {

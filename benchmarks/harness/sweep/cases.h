@@ -15,6 +15,8 @@ struct SweepCase {
   std::vector<std::string> settings;
   /// Those of them that vary, for its name.
   std::string label;
+  /// It runs so that the next does not count tuning in its memory and its start.
+  bool only_tunes = false;
 
   /// Readable, and safe as a file's name. It changes with any of the words.
   std::string name(const std::vector<std::string>& shared) const;
@@ -42,5 +44,9 @@ std::vector<SweepCase> product_of(const std::string& task, const SweepAxes& axes
 
 /// The study of TBD, or a form of it that takes minutes on two cores.
 std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu);
+
+/// The eight models in both frameworks, one right after the other: at their defaults and, unless `quick`, at
+/// other batches and sizes and on one thread.
+std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu);
 
 }  // namespace tally

@@ -63,4 +63,30 @@ std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu) {
   return cases;
 }
 
+std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu) {
+  std::vector<SweepCase> cases;
+  for (const auto& [name, size, sizes] : kTbd) {
+    const auto add = [&](const NamedTexts& options, const std::vector<std::string>& settings) {
+      SweepCase ours{"benchmark", {{"--model", name}}, settings, settings.empty() ? "" : '_' + settings[0]};
+      ours.options.insert(ours.options.end(), options.begin(), options.end());
+      // The game's speed is no part of the comparison.
+      if (name == "a3c") ours.settings.emplace_back("env=none");
+      SweepCase tuning = ours;
+      SweepCase theirs = ours;
+      tuning.options.insert(tuning.options.end(), {{"--steps", "1"}, {"--warmup", "0"}});
+      tuning.only_tunes = true;
+      theirs.options.emplace_back("--framework", "pytorch");
+      cases.insert(cases.end(), {tuning, theirs, ours});
+    };
+    add({}, {});
+    if (quick) continue;
+    const int64_t usual = on_gpu ? find_model(name).gpu_batch_size : find_model(name).cpu_batch_size;
+    if (usual >= 4) add({{"--batch-size", std::to_string(usual / 4)}}, {});
+    add({{"--batch-size", std::to_string(usual * 4)}}, {});
+    add({}, {size + '=' + (sizes[0] != find_model(name).settings.text(size) ? sizes[0] : sizes[1])});
+    if (!on_gpu) add({{"--threads", "1"}}, {});
+  }
+  return cases;
+}
+
 }  // namespace tally

@@ -8,6 +8,7 @@
 #include "benchmarks/harness/result_json.h"
 #include "benchmarks/harness/saved_results.h"
 #include "benchmarks/harness/scratch.h"
+#include "benchmarks/harness/sweep/side_by_side.h"
 #include "benchmarks/harness/sweep/table.h"
 #include "benchmarks/harness/text.h"
 #include "engine/core/child.h"
@@ -168,6 +169,11 @@ int run_sweep(const std::vector<SweepCase>& cases, const SweepOptions& options) 
     throw;
   }
   write_table();
+  std::vector<Json> compared;
+  for (const SweepCase& one : cases) {
+    if (!one.only_tunes) compared.push_back(results.at(one.name(options.shared)));
+  }
+  fmt::print("{}", format_side_by_side(compared));
   return static_cast<int>(std::ranges::count_if(cases, std::not_fn(is_good)));
 }
 
