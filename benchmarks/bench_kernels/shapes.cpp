@@ -68,9 +68,7 @@ Directions record_recurrent(Graph& graph, Values size) {
 std::string why_skipped(const Node& node, const KernelContext& context, int64_t memory_limit) {
   // In floating point, since the sum of a few of the largest tensors overflows.
   double bytes = 0;
-  // A Trial keeps its inputs on the host too.
-  const double copies = context.device.info().is_host ? 2 : 1;
-  for (const Tensor& input : node.inputs) bytes += copies * static_cast<double>(input.type().bytes());
+  for (const Tensor& input : node.inputs) bytes += static_cast<double>(input.type().bytes());
   for (const TensorType& type : node.types) bytes += static_cast<double>(type.bytes());
   if (bytes <= static_cast<double>(memory_limit)) {
     const std::vector<const Variant*> variants = variants_for(node, context);

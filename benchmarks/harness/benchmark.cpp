@@ -69,6 +69,16 @@ Work profile_stretch(Runtime& runtime, Stepper& stepper, const Stretch& stretch,
   return work;
 }
 
+/// The profile runs one launch at a time. This gives the share of its time that is left when lanes overlap.
+double measure_overlap(Device& device, Stepper& stepper, const Profile& profile, const Work& profiled) {
+  constexpr int64_t kMostSteps = 10;
+  const int64_t steps = std::min<int64_t>(kMostSteps, std::llround(profiled.steps));
+  double flops = 0;
+  const std::optional<double> busy = device.busy_seconds_in(
+      [&] { flops = Work(run_stretch(stepper, kProfiled.or_exactly(steps))).executed_flops; });
+  return busy ? *busy / flops / (profile.busy_seconds / profiled.executed_flops) : 1;
+}
+
 Communicator::Totals totals_so_far(const Session& session) {
   Communicator* communicator = session.runtime().options().communicator;
   return communicator != nullptr ? communicator->totals() : Communicator::Totals{};
@@ -91,8 +101,9 @@ Power power_between(const Telemetry& before, const Telemetry& after, const Work&
   return power;
 }
 
-/// Shares the timed steps' seconds out as the profile says.
-void add_phases(Result& result, const Work& timed, const Work& profiled, Profile& profile, bool is_host) {
+/// Shares the timed steps' seconds out as the profile says. On a GPU, `scale` takes its times to theirs.
+void add_phases(Result& result, const Work& timed, const Work& profiled, Profile& profile, double scale,
+                bool is_host) {
   const double launched = profile.working_seconds;
   const double own_seconds = timed.seconds - timed.waiting_seconds;
   if (launched <= 0) return;
@@ -105,13 +116,10 @@ void add_phases(Result& result, const Work& timed, const Work& profiled, Profile
         std::min(launched / (profiled.seconds - profiled.fetch_seconds - profiled.waiting_seconds), 1.0);
   } else {
     // The host fetches while the device works, so only time that the device was idle can be a wait for data.
-    // The two stretches may have met different buckets, which their FLOPs make comparable.
-    const double expected = launched * timed.executed_flops / profiled.executed_flops;
-    launches = std::min(expected, own_seconds);
+    launches = std::min(launched * scale, own_seconds);
     data = std::min(data, own_seconds - launches);
   }
-  const double busy =
-      profile.busy_seconds * (is_host ? launches / launched : timed.executed_flops / profiled.executed_flops);
+  const double busy = profile.busy_seconds * (is_host ? launches / launched : scale);
   result.utilization.compute = std::min(busy, launches) / timed.seconds;
 
   result.phases.emplace_back("data", data / timed.steps);
@@ -168,11 +176,13 @@ void measure(Session& session, Stepper& stepper, Result& result) {
   stretch.most_steps = std::min(stretch.most_steps, std::ssize(steps));
   const Work profiled = profile_stretch(session.runtime(), stepper, stretch, profile);
   trace.write();
+  // The stretches may have met different buckets, which their FLOPs make comparable.
+  const double scale =
+      timed.executed_flops / profiled.executed_flops * measure_overlap(device, stepper, profile, profiled);
 
   result.communication = describe_communication(session);
   if (result.communication) {
-    const double kernel_seconds =
-        is_host ? 0 : profile.working_seconds * timed.executed_flops / profiled.executed_flops;
+    const double kernel_seconds = is_host ? 0 : profile.working_seconds * scale;
     add_timed_steps(*result.communication, session, steps,
                     {exchange_seconds - exchanged.seconds, exposed_seconds - exchanged.exposed_seconds},
                     kernel_seconds);
@@ -186,7 +196,7 @@ void measure(Session& session, Stepper& stepper, Result& result) {
   result.utilization.cpu = std::min(cpu_seconds / (timed.seconds * usable_cores()), 1.0);
   result.power = power_between(before, after, timed);
   result.kernels = kernels_a_step(profile, profiled.steps);
-  add_phases(result, timed, profiled, profile, is_host);
+  add_phases(result, timed, profiled, profile, scale, is_host);
   if (!result.communication) return;
   add_schedule(*result.communication, profile, std::llround(profiled.steps), timed.units / timed.steps);
   if (session.ranks().size > 1) result.communication->link = measure_link(session);

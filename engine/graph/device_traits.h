@@ -17,6 +17,8 @@ struct DeviceTraits {
   std::optional<PanelLayout> bf16_panels;
   /// Products of more rows than this repay packing their right-hand side themselves.
   int64_t most_rows_for_panels = 256;
+  /// Whether launches in different lanes run side by side; see engine/runtime/lanes.h.
+  bool has_lanes = false;
 
   const std::optional<PanelLayout>& panels(DType dtype) const {
     return dtype == DType::bf16 ? bf16_panels : f32_panels;

@@ -35,8 +35,10 @@ constexpr std::array kPipeline{
     Pass{"lower", lower, [](const PassTarget&) { return true; }},
     Pass{"fuse_lstm_steps", fuse_lstm_steps},
     Pass{"fuse_sample_norm_sums", fuse_sample_norm_sums},
+    Pass{"fuse_norm_sums", fuse_norm_sums},
     Pass{"pack_weights", pack_weights},
     Pass{"fuse_pointwise", fuse_pointwise},
+    Pass{"batch_pointwise", batch_pointwise},
     Pass{"order_for_memory", order_for_memory},
     Pass{"split_updates", split_updates},
 };
@@ -48,6 +50,7 @@ std::vector<std::string> optional_passes() {
   for (const Pass& pass : kPipeline) {
     if (pass.is_needed == nullptr && std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
   }
+  names.emplace_back(kLanesPass);
   return names;
 }
 

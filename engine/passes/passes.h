@@ -59,14 +59,21 @@ Graph lower(const Graph& graph, const PassTarget& target);
 Graph fuse_lstm_steps(const Graph& graph, const PassTarget& target);
 /// Lets a sample norm's gradient take in the addition after it, and skip weight gradients that nothing reads.
 Graph fuse_sample_norm_sums(const Graph& graph, const PassTarget& target);
+/// Lets a convolution take a batch norm's sums over its result as that is written.
+Graph fuse_norm_sums(const Graph& graph, const PassTarget& target);
 /// Packs a weight once for all the small products that use it.
 Graph pack_weights(const Graph& graph, const PassTarget& target);
 Graph fuse_pointwise(const Graph& graph, const PassTarget& target);
+/// Makes one launch of the like pointwise ops on many weights, such as their casts.
+Graph batch_pointwise(const Graph& graph, const PassTarget& target);
 /// Delays constants and weight casts until they are needed.
 Graph order_for_memory(const Graph& graph, const PassTarget& target);
 /// Cuts an update that needs no norm of all gradients into groups, in the order in which those are made. A
 /// plan runs each group as soon as it can, which frees its gradients.
 Graph split_updates(const Graph& graph, const PassTarget& target);
+
+/// The planner's own step of spreading launches over lanes, which is switched off as a pass is.
+inline constexpr const char* kLanesPass = "lanes";
 
 /// The names of the passes that can be switched off.
 std::vector<std::string> optional_passes();

@@ -16,8 +16,8 @@ struct Operands {
   std::vector<void*> inputs;
   std::vector<void*> outputs;
   void* workspace = nullptr;
-  /// For each input, whether the launch just before leaves it alone. A kernel that overlaps with that
-  /// launch may read such an input before waiting for it.
+  /// For each input, whether the launches just before leave it alone. A kernel that overlaps with those
+  /// may read such an input before waiting for them.
   std::vector<bool> settled;
 
   template <class Element>
@@ -34,11 +34,19 @@ inline constexpr int64_t kTensorAlignment = 16;
 /// Runs or enqueues a kernel. It never allocates or synchronises.
 using Launch = std::function<void(const Operands&)>;
 
+/// A lane runs its launches in order. The last one is for work that nothing is waiting for, and gives way.
+inline constexpr int kLaneCount = 4;
+inline constexpr int kSlowLane = kLaneCount - 1;
+
 struct BoundLaunch {
   Launch launch;
   Operands operands;
   /// The layer and op, for outside profilers.
   std::string label;
+  int lane = 0;
+  /// How many places back the launches of other lanes stand that must end first. Running all launches one
+  /// after the other is right too.
+  std::vector<int> waits;
 };
 
 /// When a launch ran, in seconds from any origin.
@@ -51,7 +59,7 @@ class Replay {
  public:
   virtual ~Replay() = default;
   virtual void enqueue() = 0;
-  /// Runs once, waits, and gives one span a launch.
+  /// Runs once, a launch at a time, waits, and gives one span a launch.
   virtual std::vector<TimeSpan> profile() = 0;
 };
 
@@ -115,6 +123,12 @@ class Device : public MemorySource {
   virtual void synchronize() = 0;
   virtual std::unique_ptr<Event> make_event() = 0;
   virtual std::unique_ptr<Replay> capture(std::vector<BoundLaunch> launches) = 0;
+
+  /// Calls `work`, and gives the time in which any launch of a Replay ran. A device that cannot tell, or has
+  /// no lanes, does neither.
+  virtual std::optional<double> busy_seconds_in(const std::function<void()>& /*work*/) {
+    return std::nullopt;
+  }
 
   virtual MemoryStatus memory_status() = 0;
   virtual Telemetry telemetry() { return {}; }

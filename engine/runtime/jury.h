@@ -6,12 +6,16 @@
 
 namespace tally {
 
+/// The rank of a variant that is too slow to be a witness or to be timed. It runs only where no other can.
+inline constexpr int kLastResort = -1000;
+
 /// Tells right kernels from wrong ones for one node. A kernel that agrees with the plainest other variant is
 /// right. Where they differ, float64 decides, so a wrong newcomer cannot outvote the kernel it was copied
 /// from.
 class Jury {
  public:
-  /// `thorough` takes a variant that has no other to agree with to float64 too.
+  /// `thorough` compares every element of large outputs, and takes a variant that has no other to agree with
+  /// to float64.
   Jury(const Node& node, const KernelContext& context, bool thorough);
 
   Trial& trial() { return trial_; }
@@ -20,6 +24,7 @@ class Jury {
 
  private:
   using Outputs = std::vector<HostTensor>;
+  Outputs run(const Launch& launch);
   /// Of its first configuration; empty if that fails.
   const Outputs& testimony_of(const Variant& witness);
 

@@ -1,6 +1,8 @@
 #include "engine/runtime/plan.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -8,7 +10,7 @@
 #include "engine/ops/collectives.h"
 #include "engine/ops/layout.h"
 #include "engine/ops/leaves.h"
-#include "engine/runtime/device.h"
+#include "engine/runtime/lanes.h"
 #include "engine/runtime/schedule.h"
 #include "engine/runtime/storage.h"
 
@@ -16,6 +18,7 @@ namespace tally {
 namespace {
 
 constexpr int64_t kGuardBytes = 1024;
+constexpr int64_t kMostSharedWorkspace = 32 << 20;
 
 class PlanMaker {
  public:
@@ -30,7 +33,11 @@ class PlanMaker {
       if (!try_without_kernel(*node)) add_launch(*node);
     }
     extend_lifetimes();
+    horizons_.resize(plan_.launches.size());
+    std::iota(horizons_.begin(), horizons_.end(), 0);
+    if (options_.lanes) spread_over_lanes();
     if (options_.share_memory && !options_.debug) reuse_dying_inputs();
+    hold_to_horizons();
     const std::vector<int> workspaces = add_workspaces();
     plan_.arena_bytes =
         options_.debug ? pack_apart(storage_.blocks, kGuardBytes) : pack_by_lifetime(storage_.blocks);
@@ -131,6 +138,38 @@ class PlanMaker {
     }
   }
 
+  void spread_over_lanes() {
+    std::vector<std::vector<int>> producers(plan_.launches.size());
+    const auto for_each_read = [&](const auto& visit) {
+      for (int launch = 0; launch < launch_count(); ++launch) {
+        for (const Tensor& input : plan_.launches[launch].node->inputs) {
+          for (const int block : storage_.blocks_under(input)) visit(launch, block);
+        }
+      }
+    };
+    for_each_read([&](int launch, int block) {
+      if (storage_.blocks[block].category != Category::input)
+        producers[launch].push_back(storage_.blocks[block].first);
+    });
+    assign_lanes(plan_, producers);
+    horizons_ = overlap_horizons(plan_);
+    // The slow lane may still be reading what another would overwrite in place.
+    for_each_read([&](int launch, int index) {
+      const int last = storage_.blocks[index].last;
+      if (plan_.launches[launch].lane == kSlowLane && last < launch_count() && last <= horizons_[launch] &&
+          plan_.launches[last].lane != kSlowLane) {
+        not_reusable_.insert(index);
+      }
+    });
+  }
+
+  void hold_to_horizons() {
+    for (int index = 0; index < std::ssize(storage_.blocks); ++index) {
+      int& last = storage_.blocks[index].last;
+      if (last < launch_count() && !handed_over_.contains(index)) last = horizons_[last];
+    }
+  }
+
   void reuse_dying_inputs() {
     std::vector<int> group_sizes(storage_.blocks.size());
     for (const Block& block : storage_.blocks) ++group_sizes[block.group];
@@ -142,7 +181,7 @@ class PlanMaker {
       const auto reusable = node.op->reusable_input != nullptr ? node.op->reusable_input(node) : std::nullopt;
       if (!reusable) continue;
       const std::vector<int> under = storage_.blocks_under(node.inputs[*reusable]);
-      if (under.size() != 1) continue;
+      if (under.size() != 1 || not_reusable_.contains(under[0])) continue;
       const Block& dying = storage_.blocks[under[0]];
       const int heir = storage_.blocks_under(node.output())[0];
       const auto readers = std::ranges::count_if(node.inputs, [&](const Tensor& input) {
@@ -157,6 +196,7 @@ class PlanMaker {
     for (const auto& [dying, heir] : handovers) {
       storage_.join(heir, dying, storage_.blocks[dying].offset);
       --storage_.blocks[dying].last;
+      handed_over_.insert(dying);
     }
     // A gradient that is accumulated in place is one from its first part on.
     for (const auto& [dying, heir] : std::views::reverse(handovers)) {
@@ -166,17 +206,21 @@ class PlanMaker {
     }
   }
 
-  /// A block index for each launch, or -1.
+  /// A block index for each launch, or -1. Launches that follow closely in one lane share a block.
   std::vector<int> add_workspaces() {
-    std::vector<int> workspaces;
-    workspaces.reserve(plan_.launches.size());
-    for (int launch = 0; launch < launch_count(); ++launch) {
-      const Node& node = *plan_.launches[launch].node;
-      const int64_t bytes = options_.workspace_bytes(node);
-      workspaces.push_back(
-          bytes == 0 ? -1
-                     : storage_.add_block(
-                           {.bytes = bytes, .first = launch, .last = launch, .layer = node.origin.layer}));
+    std::vector<int> workspaces(plan_.launches.size(), -1);
+    std::array<std::optional<int>, kLaneCount> latest;
+    for (int index = 0; index < launch_count(); ++index) {
+      PlannedLaunch& launch = plan_.launches[index];
+      const int64_t bytes = launch.workspace_bytes = options_.workspace_bytes(*launch.node);
+      if (bytes == 0) continue;
+      std::optional<int>& own = latest.at(launch.lane);
+      if (!own || storage_.blocks[*own].last < index ||
+          std::max(bytes, storage_.blocks[*own].bytes) > kMostSharedWorkspace)
+        own = storage_.add_block({.first = index, .layer = launch.node->origin.layer});
+      Block& block = storage_.blocks[workspaces[index] = *own];
+      block.bytes = std::max(block.bytes, bytes);
+      block.last = horizons_[index];
     }
     return workspaces;
   }
@@ -224,6 +268,10 @@ class PlanMaker {
   std::vector<bool> independent_;
   std::vector<NamedTensor> inputs_;
   int first_input_block_ = 0;
+  /// See overlap_horizons.
+  std::vector<int> horizons_;
+  /// Of blocks.
+  std::set<int> not_reusable_, handed_over_;
 };
 
 }  // namespace

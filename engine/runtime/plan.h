@@ -19,6 +19,8 @@ struct PlannedLaunch {
   const Node* node;
   std::vector<Location> inputs, outputs;
   Location workspace;
+  int64_t workspace_bytes = 0;
+  int lane = 0;
 };
 
 /// An input or output that the host exchanges with the device.
@@ -46,6 +48,8 @@ struct PlanOptions {
   /// No reuse of memory, and guard zones between blocks.
   bool debug = false;
   std::function<int64_t(const Node&)> workspace_bytes;
+  /// Let independent launches run side by side, which takes a little more memory.
+  bool lanes = false;
 };
 
 /// Plans a graph whose every op has a kernel. Allocates nothing.

@@ -4,26 +4,12 @@
 #include <cstring>
 
 #include "engine/ops/collectives.h"
+#include "engine/runtime/lanes.h"
 #include "engine/runtime/runtime.h"
 #include "engine/runtime/trial.h"
 #include "engine/runtime/variables.h"
 
 namespace tally {
-namespace {
-
-bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
-  const auto distance = reinterpret_cast<intptr_t>(b) - reinterpret_cast<intptr_t>(a);
-  return -b_bytes < distance && distance < a_bytes;
-}
-
-bool writes(const Node& node, const Operands& operands, const void* address, int64_t bytes) {
-  for (size_t output = 0; output < node.types.size(); ++output) {
-    if (overlap(operands.outputs[output], node.types[output].bytes(), address, bytes)) return true;
-  }
-  return node.op->updated_inputs != nullptr;
-}
-
-}  // namespace
 
 std::pair<const std::byte*, const TensorType&> Run::staged(const std::string& name) const {
   const auto port = plan_->outputs.find(name);
@@ -74,18 +60,13 @@ std::vector<BoundLaunch> Program::bind() {
   std::vector<BoundLaunch> bound;
   for (size_t index = 0; index < nodes_.size(); ++index) {
     const PlannedLaunch& launch = plan_.launches[index];
-    const Node& node = *launch.node;
     Operands operands{.workspace = address(launch.workspace)};
+    for (const Location& input : launch.inputs) operands.inputs.push_back(address(input));
     for (const Location& output : launch.outputs) operands.outputs.push_back(address(output));
-    for (size_t input = 0; input < launch.inputs.size(); ++input) {
-      operands.inputs.push_back(address(launch.inputs[input]));
-      operands.settled.push_back(index > 0 &&
-                                 !writes(*nodes_[index - 1], bound.back().operands, operands.inputs.back(),
-                                         node.inputs[input].type().bytes()));
-    }
     bound.push_back({kernels_[index]->launch, std::move(operands),
-                     fmt::format("{} {}", node.origin.layer, node.op->name)});
+                     fmt::format("{} {}", launch.node->origin.layer, launch.node->op->name)});
   }
+  order_launches(plan_, bound);
   return bound;
 }
 

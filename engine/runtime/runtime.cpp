@@ -41,7 +41,8 @@ Plan Runtime::plan(const Graph& graph, const Recomputation& recomputation) {
   };
   Graph optimized = run_passes(graph, target, options_.passes_off);
   if (options_.frozen_weights) optimized = frozen_.hoist(optimized);
-  return make_plan(std::move(optimized), {options_.optimize, options_.debug_plan, workspace_bytes});
+  const bool lanes = target.traits.has_lanes && !options_.passes_off.contains(kLanesPass);
+  return make_plan(std::move(optimized), {options_.optimize, options_.debug_plan, workspace_bytes, lanes});
 }
 
 Plan Runtime::plan_within_limit(const Graph& graph) {

@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kGuardBytes = kBlockAlignment;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-HostTensor sample(const TensorType& type, std::optional<ValueRange> range, Random random) {
+HostTensor sample_period(const TensorType& type, std::optional<ValueRange> range, Random random) {
   // Tuning a model would otherwise spend most of its time here. A prime, so that no tile sees a pattern.
   constexpr int64_t kPeriod = 262'139;
   // Integers without a range, and all with an empty one, are flags: mostly set, as masks are.
@@ -26,13 +26,28 @@ HostTensor sample(const TensorType& type, std::optional<ValueRange> range, Rando
     const double uniform = random.uniform(at);
     values[at] = flags ? static_cast<double>(uniform > 0.2) : low + (high - low) * uniform;
   }
-  HostTensor tensor(type);
-  encode(values, type.dtype, tensor.bytes.data());
-  const int64_t period = std::ssize(values) * size_of(type.dtype);
-  for (int64_t at = period; at < type.bytes(); at += period) {
-    std::copy_n(tensor.bytes.begin(), std::min(period, type.bytes() - at), tensor.bytes.begin() + at);
+  return {{type.dtype, {std::ssize(values)}}, values};
+}
+
+std::vector<HostTensor> sample_periods(const Node& node, uint64_t seed) {
+  std::vector<HostTensor> periods;
+  periods.reserve(node.inputs.size());
+  for (int input = 0; input < std::ssize(node.inputs); ++input) {
+    const auto range = node.op->input_range != nullptr ? node.op->input_range(node, input) : std::nullopt;
+    periods.push_back(sample_period(node.inputs[input].type(), range, Random(seed).fork(input)));
   }
-  return tensor;
+  return periods;
+}
+
+std::vector<HostTensor> repeated_as_inputs(const Node& node, const std::vector<HostTensor>& periods) {
+  std::vector<HostTensor> inputs;
+  inputs.reserve(periods.size());
+  for (const HostTensor& period : periods) {
+    auto& bytes = inputs.emplace_back(node.inputs[inputs.size()].type()).bytes;
+    for (size_t at = 0; at < bytes.size(); at += period.bytes.size())
+      std::copy_n(period.bytes.begin(), std::min(period.bytes.size(), bytes.size() - at), &bytes[at]);
+  }
+  return inputs;
 }
 
 class Discrepancy {
@@ -64,13 +79,7 @@ bool is_poisoned(Device& device, const std::byte* address, int64_t bytes) {
 }
 
 std::vector<HostTensor> sample_inputs(const Node& node, uint64_t seed) {
-  std::vector<HostTensor> inputs;
-  inputs.reserve(node.inputs.size());
-  for (int input = 0; input < std::ssize(node.inputs); ++input) {
-    const auto range = node.op->input_range != nullptr ? node.op->input_range(node, input) : std::nullopt;
-    inputs.push_back(sample(node.inputs[input].type(), range, Random(seed).fork(input)));
-  }
-  return inputs;
+  return repeated_as_inputs(node, sample_periods(node, seed));
 }
 
 double relative_error(std::span<const double> actual, std::span<const double> expected) {
@@ -110,7 +119,7 @@ double error_tolerance(const Node& node, Precision precision) {
 }
 
 Trial::Trial(const Node& node, const KernelContext& context, uint64_t seed)
-    : node_(node), device_(context.device), inputs_(sample_inputs(node, seed)) {
+    : node_(node), device_(context.device), periods_(sample_periods(node, seed)) {
   for (const Tensor& input : node.inputs) operands_.inputs.push_back(allocate_guarded(input.type().bytes()));
   for (const TensorType& type : node.types) operands_.outputs.push_back(allocate_guarded(type.bytes()));
   int64_t workspace = 0;
@@ -131,14 +140,44 @@ std::byte* Trial::allocate_guarded(int64_t bytes) {
   return buffers_.emplace_back(std::move(buffer), bytes).first.get() + kGuardBytes;
 }
 
+std::vector<HostTensor> Trial::inputs() const { return repeated_as_inputs(node_, periods_); }
+
 void Trial::upload_inputs() {
-  for (size_t input = 0; input < inputs_.size(); ++input) {
-    device_.copy(operands_.inputs[input], inputs_[input].bytes.data(), inputs_[input].type.bytes());
+  for (size_t input = 0; input < periods_.size(); ++input) {
+    auto* start = operands_.input<std::byte>(input);
+    const int64_t bytes = node_.inputs[input].type().bytes();
+    device_.copy(start, periods_[input].bytes.data(), periods_[input].type.bytes());
+    for (int64_t filled = periods_[input].type.bytes(); filled < bytes; filled *= 2)
+      device_.copy(start + filled, start, std::min(filled, bytes - filled));
   }
   device_.synchronize();
 }
 
+HostTensor Trial::download(const void* address, const TensorType& type, int64_t most_stretches) {
+  constexpr int64_t kStretch = 1 << 14;
+  const bool is_whole = ceil_div(type.count(), kStretch) <= most_stretches;
+  const int64_t stretches = is_whole ? 1 : most_stretches;
+  HostTensor values(is_whole ? type : TensorType{type.dtype, {stretches, kStretch}});
+  const int64_t bytes = values.type.bytes() / stretches;
+  for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+    const int64_t first = is_whole ? 0 : (type.count() - kStretch) * stretch / (stretches - 1);
+    device_.copy(values.bytes.data() + stretch * bytes,
+                 static_cast<const std::byte*>(address) + first * size_of(type.dtype), bytes);
+  }
+  device_.synchronize();
+  return values;
+}
+
 std::vector<HostTensor> Trial::run(const Launch& launch, bool in_place) {
+  return run(launch, in_place, std::numeric_limits<int64_t>::max());
+}
+
+std::vector<HostTensor> Trial::spot_check(const Launch& launch) {
+  constexpr int64_t kStretches = 16;
+  return run(launch, false, kStretches);
+}
+
+std::vector<HostTensor> Trial::run(const Launch& launch, bool in_place, int64_t most_stretches) {
   for (const auto& [buffer, bytes] : buffers_) device_.fill(buffer.get(), kPoison, bytes + 2 * kGuardBytes);
   upload_inputs();
   Operands operands = operands_;
@@ -146,13 +185,11 @@ std::vector<HostTensor> Trial::run(const Launch& launch, bool in_place) {
   launch(operands);
 
   std::vector<HostTensor> results;
-  const auto download = [&](const void* address, const TensorType& type) {
-    device_.copy(results.emplace_back(type).bytes.data(), address, type.bytes());
-    device_.synchronize();
-  };
+  results.reserve(node_.types.size());
   for (size_t output = 0; output < node_.types.size(); ++output)
-    download(operands.outputs[output], node_.types[output]);
-  for (const int input : node_.updated_inputs()) download(operands.inputs[input], inputs_[input].type);
+    results.push_back(download(operands.outputs[output], node_.types[output], most_stretches));
+  for (const int input : node_.updated_inputs())
+    results.push_back(download(operands.inputs[input], node_.inputs[input].type(), most_stretches));
   for (const auto& [buffer, bytes] : buffers_) {
     require(is_poisoned(device_, buffer.get(), kGuardBytes) &&
                 is_poisoned(device_, buffer.get() + kGuardBytes + bytes, kGuardBytes),
@@ -166,8 +203,10 @@ std::unique_ptr<Replay> Trial::capture(const Launch& launch, int repeats) {
 }
 
 double Trial::time(const Launch& launch, double give_up_seconds) {
-  constexpr double kRoundSeconds = 1e-3;
-  constexpr int kMostRepeats = 50;
+  // A GPU's times are steadier, and each repeat has to be captured.
+  const bool is_host = device_.info().is_host;
+  const double round_seconds = is_host ? 1e-3 : 4e-4;
+  const int most_repeats = is_host ? 50 : 16;
   constexpr double kBudgetSeconds = 0.02;
   constexpr int kMostRounds = 5;
   const auto seconds_of = [&](Replay& replay) {
@@ -177,9 +216,12 @@ double Trial::time(const Launch& launch, double give_up_seconds) {
     return watch.seconds();
   };
 
-  double best = seconds_of(*capture(launch, 1));
-  if (best > kRoundSeconds && best > give_up_seconds) return best;
-  const int repeats = std::clamp(static_cast<int>(kRoundSeconds / best), 1, kMostRepeats);
+  const std::unique_ptr<Replay> once = capture(launch, 1);
+  // A GPU's graph is uploaded in its first run.
+  if (!is_host) seconds_of(*once);
+  double best = seconds_of(*once);
+  if (best > round_seconds && best > give_up_seconds) return best;
+  const int repeats = std::clamp(static_cast<int>(round_seconds / best), 1, most_repeats);
   const std::unique_ptr<Replay> replay = capture(launch, repeats);
   const Stopwatch spent;
   for (int round = 0; round < kMostRounds && spent.seconds() < kBudgetSeconds; ++round) {

@@ -26,11 +26,13 @@ class Trial {
  public:
   Trial(const Node& node, const KernelContext& context, uint64_t seed = 0);
 
-  const std::vector<HostTensor>& inputs() const { return inputs_; }
+  std::vector<HostTensor> inputs() const;
 
   /// Runs once on fresh inputs and poisoned outputs. Gives the outputs, then any updated inputs, and
   /// throws if the kernel wrote just outside its tensors. `in_place` exercises Op::reusable_input.
   std::vector<HostTensor> run(const Launch& launch, bool in_place = false);
+  /// As `run`, but of a large output it gives only some evenly spread stretches, its two ends among them.
+  std::vector<HostTensor> spot_check(const Launch& launch);
 
   /// `repeats` launches in a row, as a Program would replay them.
   std::unique_ptr<Replay> capture(const Launch& launch, int repeats);
@@ -41,10 +43,13 @@ class Trial {
  private:
   std::byte* allocate_guarded(int64_t bytes);
   void upload_inputs();
+  std::vector<HostTensor> run(const Launch& launch, bool in_place, int64_t most_stretches);
+  HostTensor download(const void* address, const TensorType& type, int64_t most_stretches);
 
   const Node& node_;
   Device& device_;
-  std::vector<HostTensor> inputs_;
+  /// Each input repeats its own.
+  std::vector<HostTensor> periods_;
   std::vector<std::pair<Buffer, int64_t>> buffers_;
   Operands operands_;
 };

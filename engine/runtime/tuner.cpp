@@ -136,7 +136,10 @@ Kernel Tuner::fastest(const Node& node, const std::vector<const Variant*>& varia
     }
   };
 
-  for (const Variant* variant : variants) {
+  std::vector<const Variant*> in_turn = variants;
+  std::ranges::stable_partition(in_turn, [](const Variant* variant) { return variant->rank != kLastResort; });
+  for (const Variant* variant : in_turn) {
+    if (variant->rank == kLastResort && best.variant != nullptr) break;
     const int configurations = options_.deterministic ? 1 : variant->configuration_count(node, context_);
     for (int configuration = 0; configuration < configurations; ++configuration) {
       const uint64_t key = stable_hash(fmt::format("{} {} {} {} {}", node.signature(), context_.precision,

@@ -24,6 +24,7 @@ struct Variant {
   std::string backend;
   std::string name;
   /// The lowest rank is the plainest, and judges the others in tuning. Without tuning the highest runs.
+  /// See also kLastResort, in jury.h.
   int rank = 0;
   /// False when sums have no fixed order.
   bool deterministic = true;

@@ -53,6 +53,7 @@ target_compile_options(tally_cuda PRIVATE
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TALLY_WERROR}>>:--Werror=all-warnings;-Xptxas=-Werror>")
 
 # Other architectures compile the Hopper kernels as empty ones, which leaves their helpers unused.
-set_source_files_properties(step_variants.cu PROPERTIES COMPILE_OPTIONS --diag-suppress=177)
+set_source_files_properties(step_variants.cu convolution_hopper.cu convolution_hopper_filter.cu
+                            PROPERTIES COMPILE_OPTIONS --diag-suppress=177)
 
 install(TARGETS tally_cuda EXPORT tally LIBRARY DESTINATION lib)

@@ -3,17 +3,10 @@
 // before left in the second-level cache, and so leave their start there for the elementwise step that
 // follows.
 
-#include "kernels/common/norm_operands.h"
-#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/norm_summaries.cuh"
 
 namespace tally::cuda {
 namespace {
-
-__device__ inline float choose(bool condition, float yes, float no) { return condition ? yes : no; }
-
-#define TALLY_FORMULA __device__ inline
-#include "kernels/common/batch_norm.inc"
-#undef TALLY_FORMULA
 
 constexpr int kRowsInFlight = 4;
 constexpr int kBlocksAMultiprocessor = 4;
@@ -177,32 +170,6 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   summaries[static_cast<Index>(channel) * tiling.segments + place.segment] = all;
 }
 
-/// A warp a channel. The gradient has no `counts`.
-template <bool Gradient, class Element>
-__global__ void merge_segments(const __grid_constant__ NormOperands<Element> part,
-                               const NormSummary<float>* summaries, int segments, float* firsts,
-                               float* seconds, float* counts) {
-  wait_for_previous_kernel();
-  const Index channel = thread_index() / kWarp;
-  if (channel >= part.channels) return;
-  NormSummary<float> all{};
-#pragma unroll 4
-  for (int segment = threadIdx.x % kWarp; segment < segments; segment += kWarp) {
-    all = merged<Gradient>(all, summaries[channel * segments + segment]);
-  }
-#pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    const auto other = [&](float value) { return __shfl_xor_sync(~0U, value, distance); };
-    all = merged<Gradient>(all, NormSummary<float>{other(all.first), other(all.second), other(all.count)});
-  }
-  if (threadIdx.x % kWarp != 0) return;
-  all =
-      norm_results<Gradient, MathFor<float>>(all, part, [&](const float* values) { return values[channel]; });
-  firsts[channel] = all.first;
-  seconds[channel] = all.second;
-  if (!Gradient && channel == 0) *counts = all.count;
-}
-
 /// Calls `body.operator()<Element, N>()`, with packs of 16 bytes where the node's channels allow them.
 template <class Body>
 auto with_norm_packs(const Node& node, const Body& body) {
@@ -261,9 +228,7 @@ Launch prepare_reduction(const Node& node, const KernelContext& context) {
       const NormOperands<Element> part = binding.bind<Element>(operands, binding.layout.parts[0]);
       auto* summaries = static_cast<NormSummary<float>*>(operands.workspace);
       queue.launch(summarize_rows<Gradient, Element, N>, {tiling.blocks()}, part, tiling, summaries);
-      queue.launch(merge_segments<Gradient, Element>, threads_for(part.channels * kWarp), part, summaries,
-                   tiling.segments, operands.output<float>(0), operands.output<float>(1),
-                   Gradient ? nullptr : operands.output<float>(2));
+      merge_summaries<Gradient>(queue, part, summaries, tiling.segments, operands);
     };
   });
 }

@@ -4,12 +4,13 @@
 
 #include "engine/ops/pointwise.h"
 #include "kernels/cuda/convolution.h"
+#include "kernels/cuda/hopper_correlation.h"
 #include "kernels/cuda/runtime/cudnn_graph.h"
 
 namespace tally::cuda {
 namespace {
 
-constexpr int kMostEngines = 6;
+constexpr int kMostEngines = 5;
 
 enum TensorId : int64_t { kFirst = 1, kSecond, kResult, kBias, kAddend, kFirstVirtual };
 
@@ -87,7 +88,9 @@ Descriptor describe_pointwise(const Descriptor& x, const std::optional<Descripto
 struct Problem {
   const Node& node;
   Precision precision;
-  const Epilogue& epilogue = node.as<ConvolutionAttributes>().epilogue;
+  const Epilogue& whole_epilogue = node.as<ConvolutionAttributes>().epilogue;
+  /// The part that cuDNN runs. A pointwise kernel does the rest.
+  Epilogue epilogue = has_fusible_epilogue(node) ? whole_epilogue : Epilogue{.addend = whole_epilogue.addend};
   DType dtype = node.inputs[0].dtype();
   TensorType result{dtype, node.types[0].shape};
   TensorType bias{dtype, {1, 1, 1, result.shape.back()}};
@@ -105,7 +108,7 @@ struct Problem {
   /// Tensor cores work in place, given whole 16-byte packs of channels, and need room only for partial sums.
   /// Otherwise the good engines first copy the images, to pad their channels or to put them first.
   int64_t engine_bytes() const {
-    constexpr int64_t kPartialSums = int64_t{16} << 20;
+    const int64_t partial_sums = std::min(int64_t{16} << 20, 512 * result.bytes());
     const ConvolutionDimensions size = convolution_dimensions(node);
     const int64_t pack = kTensorAlignment / size_of(dtype);
     const int64_t in = round_up(size.in, pack);
@@ -115,7 +118,7 @@ struct Problem {
     if (reorders || in != size.in) copied += size.batch * size.input.area() * in;
     if (reorders || out != size.out)
       copied += size.batch * size.output.area() * out * (epilogue.addend ? 2 : 1);
-    return kPartialSums + copied * size_of(dtype);
+    return partial_sums + copied * size_of(dtype);
   }
 
   /// In the one order that the fused engines know: convolution, addend, bias, ReLU.
@@ -171,6 +174,40 @@ Cast prepare_cast(const TensorType& from, DType to, const KernelContext& context
   };
 }
 
+/// The steps of an epilogue that cuDNN leaves, in place on the result. Empty if there are none.
+Launch prepare_rest(const Problem& problem, const KernelContext& context) {
+  const Epilogue& epilogue = problem.whole_epilogue;
+  if (problem.epilogue == epilogue) return {};
+  Graph graph;
+  Tensors inputs{graph.input({}, problem.result)};
+  std::vector<int> sources;
+  Expression steps{{Scalar::input, {0}}};
+  const auto push = [&](const Instruction& step) {
+    steps.push_back(step);
+    return static_cast<int>(steps.size()) - 1;
+  };
+  const auto read = [&](int source) {
+    sources.push_back(source);
+    inputs.push_back(graph.input({}, problem.node.inputs[source].type()));
+    return push({Scalar::input, {static_cast<int>(sources.size())}});
+  };
+  int value = 0;
+  if (epilogue.bias) value = push({Scalar::add, {value, read(epilogue.bias_input())}});
+  if (epilogue.gate)
+    value = push({Scalar::select, {read(epilogue.gate_input()), value, push({Scalar::constant})}});
+  if (epilogue.relu) push({Scalar::relu, {value}});
+  const Node& node = graph.record(kPointwise, inputs, PointwiseAttributes{steps, problem.result});
+  return [sources,
+          launch = variants_for(node, context).at(0)->prepare(node, {context.device, context.precision})](
+             const Operands& operands) {
+    Operands own{.inputs = {operands.outputs[0]},
+                 .outputs = {operands.outputs[0]},
+                 .settled = std::vector<bool>(1 + sources.size())};
+    for (const int source : sources) own.inputs.push_back(operands.inputs[source]);
+    launch(own);
+  };
+}
+
 template <bool Ordered>
 Launch prepare(const Node& node, const KernelContext& context) {
   Gpu& gpu = gpu_of(context);
@@ -182,7 +219,9 @@ Launch prepare(const Node& node, const KernelContext& context) {
     return needed ? prepare_cast(from, to, context) : Cast();
   };
 
-  return [&gpu, plan = plans.back(), epilogue = problem.epilogue, cast_bytes = problem.cast_bytes(),
+  return [&gpu, plan = plans.back(), epilogue = problem.epilogue,
+          addend_input = problem.whole_epilogue.addend_input(), finish = prepare_rest(problem, context),
+          cast_bytes = problem.cast_bytes(),
           cast_bias = cast_if(problem.casts_bias, {DType::f32, problem.bias.shape}, problem.dtype),
           copy_addend = cast_if(problem.accumulates, problem.result, problem.dtype),
           cast_result = cast_if(problem.casts_result, problem.result, DType::f32)](const Operands& operands) {
@@ -196,7 +235,7 @@ Launch prepare(const Node& node, const KernelContext& context) {
       addresses.push_back(cast_bias ? operands.workspace : bias);
     }
     if (epilogue.addend) {
-      void* addend = operands.inputs[epilogue.addend_input()];
+      void* addend = operands.inputs[addend_input];
       if (!copy_addend) {
         ids.push_back(kAddend);
         addresses.push_back(addend);
@@ -206,6 +245,7 @@ Launch prepare(const Node& node, const KernelContext& context) {
     }
     plan.launch(gpu, ids, addresses, static_cast<std::byte*>(operands.workspace) + cast_bytes);
     if (cast_result) cast_result(result, operands.outputs[0]);
+    if (finish) finish(operands);
   };
 }
 
@@ -221,7 +261,8 @@ Variant variant_for(const Op& op) {
               [](const Node& node, const KernelContext& context) {
                 const int64_t largest = std::max(
                     {node.inputs[0].type().count(), node.inputs[1].type().count(), node.types[0].count()});
-                return largest <= INT32_MAX && has_fusible_epilogue(node) &&
+                return largest <= INT32_MAX &&
+                       (has_fusible_epilogue(node) || hopper::can_convolve(node, context)) &&
                        (Ordered || Problem{node, context.precision}.is_true_fp32()) && has_cudnn();
               },
           .workspace =
@@ -231,9 +272,10 @@ Variant variant_for(const Op& op) {
               },
           .configurations =
               [](const Node& node, const KernelContext& context) {
-                const Problem problem{node, context.precision};
+                // Counting the engines would take longer than all the rest of a start with a warm cache.
+                if (Ordered) return kMostEngines;
                 return static_cast<int>(
-                    problem.plans({cudnn_of(gpu_of(context))}, Ordered, Ordered ? kMostEngines : 1).size());
+                    Problem{node, context.precision}.plans({cudnn_of(gpu_of(context))}, Ordered, 1).size());
               },
           .prepare = prepare<Ordered>};
 }

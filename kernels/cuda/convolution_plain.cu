@@ -1,6 +1,7 @@
-// The three convolutions straight from their definition: a thread for each element of the result. They judge
-// the other variants in tuning, so they add in float64, and they take whatever those refuse.
+// The three convolutions straight from their definition: a thread for each element of the result. They add
+// in float64, and take whatever the other variants refuse.
 
+#include "engine/runtime/jury.h"
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/kernel.cuh"
 
@@ -145,6 +146,7 @@ Variant variant_for(const Op& op) {
   return {.op = &op,
           .backend = "cuda",
           .name = "plain",
+          .rank = kLastResort,
           .supports = [](const Node& node, const KernelContext&) { return has_fusible_epilogue(node); },
           .prepare = prepare<Direction>};
 }

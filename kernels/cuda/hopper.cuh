@@ -45,15 +45,47 @@ __device__ inline void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/// Copies the map's box at (x, y, 0), with zeros where it overhangs, and counts its bytes on the barrier.
-__device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, int x, int y,
+/// Copies the map's box at (x, y, z), with zeros where it overhangs, and counts its bytes on the barrier.
+__device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, int x, int y, int z,
                                 uint32_t barrier) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], "
       "[%5];" ::"r"(destination),
-      "l"(&map), "r"(x), "r"(y), "r"(0), "r"(barrier)
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(barrier)
       : "memory");
 }
+
+/// Likewise one tap of consecutive windows, from the one whose corner is at (column, row, image); see
+/// map_windows.
+__device__ inline void copy_taps(uint32_t destination, const CUtensorMap& map, int channel, int3 corner,
+                                 int2 tap, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
+      "[%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(destination),
+      "l"(&map), "r"(channel), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(barrier),
+      "h"(static_cast<uint16_t>(tap.x)), "h"(static_cast<uint16_t>(tap.y))
+      : "memory");
+}
+
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// By way of a shuffle, or the compiler would fear that warps diverge on it, and run products one at a time.
+__device__ inline int warpgroup() { return __shfl_sync(~0U, threadIdx.x / 128, 0); }
+
+/// For a whole warpgroup: how many registers each thread keeps, or grows to.
+template <int Registers>
+__device__ void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+template <int Registers>
+__device__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+/// A barrier for one warpgroup of a block.
+__device__ inline void sync_warpgroup() { asm volatile("bar.sync 1, 128;" ::: "memory"); }
 
 __device__ inline void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 __device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
@@ -73,15 +105,17 @@ __device__ inline void send(uint32_t address, float first, float second, uint32_
       : "memory");
 }
 
-/// A tile whose rows are 128 bytes, swizzled as `copy_box` leaves them, in groups of eight rows.
+/// Tiles of 64 rows of 128 bytes, one after the other, swizzled as `copy_box` leaves them.
 __device__ inline uint64_t tile_descriptor(uint32_t address) {
-  constexpr uint64_t kGroupStride = 1024 >> 4;
+  constexpr uint64_t kTileStride = 8192 >> 4;
+  constexpr uint64_t kEightRowStride = 1024 >> 4;
   constexpr uint64_t kSwizzle128 = 1;
-  return (address & 0x3ffff) >> 4 | kGroupStride << 16 | kGroupStride << 32 | kSwizzle128 << 62;
+  return (address & 0x3ffff) >> 4 | kTileStride << 16 | kEightRowStride << 32 | kSwizzle128 << 62;
 }
 
 /// Keeps the compiler from touching sums that the tensor cores are still writing.
-__device__ inline void pin(float (&sums)[32]) {
+template <int Count>
+__device__ void pin(float (&sums)[Count]) {
 #pragma unroll
   for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
@@ -93,22 +127,44 @@ __device__ void wait_for_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(StillRunning) : "memory");
 }
 
-/// sums[64, 64] += a[64, 16] b[16, 64] in bf16. The rows of b's tile run along the depth, or along the
-/// columns. Thread t holds rows 16 (t / 32) + t % 32 / 4 + 8 (i / 2 % 2), columns 8 (i / 4) + 2 (t % 4) + i
-/// % 2.
-template <bool RowsAlongColumns>
-__device__ void multiply(float (&s)[32], uint64_t a, uint64_t b) {
-#define TALLY_EIGHT(i)                                                                        \
+/// sums[64, 2 Count] += a[64, 16] b[16, 2 Count] in bf16. The rows of an operand's tiles run along the depth,
+/// or across it. Thread t holds rows 16 (t / 32) + t % 32 / 4 + 8 (i / 2 % 2), and columns 8 (i / 4) + 2 (t %
+/// 4) + i % 2.
+template <bool AAcrossDepth, bool BAcrossDepth, int Count>
+__device__ void multiply(float (&s)[Count], uint64_t a, uint64_t b) {
+#define TALLY_8(i)                                                                            \
   "+f"(s[i]), "+f"(s[i + 1]), "+f"(s[i + 2]), "+f"(s[i + 3]), "+f"(s[i + 4]), "+f"(s[i + 5]), \
       "+f"(s[i + 6]), "+f"(s[i + 7])
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 "
-      "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-      "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, "
-      "0, %34;"
-      : TALLY_EIGHT(0), TALLY_EIGHT(8), TALLY_EIGHT(16), TALLY_EIGHT(24)
-      : "l"(a), "l"(b), "n"(RowsAlongColumns ? 1 : 0));
-#undef TALLY_EIGHT
+#define TALLY_32(i) TALLY_8(i), TALLY_8(i + 8), TALLY_8(i + 16), TALLY_8(i + 24)
+#define TALLY_NAMES_0                                                      \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define TALLY_NAMES_32                                                               \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define TALLY_NAMES_64                                                               \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define TALLY_MULTIPLY(columns, names, rest, ...)                                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.bf16.bf16 {" names "}, " rest \
+               : __VA_ARGS__                                                                       \
+               : "l"(a), "l"(b), "n"(int{AAcrossDepth}), "n"(int{BAcrossDepth}))
+  if constexpr (Count == 32) {
+    TALLY_MULTIPLY(64, TALLY_NAMES_0, "%32, %33, 1, 1, 1, %34, %35;", TALLY_32(0));
+  } else if constexpr (Count == 64) {
+    TALLY_MULTIPLY(128, TALLY_NAMES_0 ", " TALLY_NAMES_32, "%64, %65, 1, 1, 1, %66, %67;", TALLY_32(0),
+                   TALLY_32(32));
+  } else {
+    static_assert(Count == 96);
+    TALLY_MULTIPLY(192, TALLY_NAMES_0 ", " TALLY_NAMES_32 ", " TALLY_NAMES_64, "%96, %97, 1, 1, 1, %98, %99;",
+                   TALLY_32(0), TALLY_32(32), TALLY_32(64));
+  }
+#undef TALLY_MULTIPLY
+#undef TALLY_NAMES_64
+#undef TALLY_NAMES_32
+#undef TALLY_NAMES_0
+#undef TALLY_32
+#undef TALLY_8
 }
 
 }  // namespace tally::cuda::hopper

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/ops/pointwise.h"
+#include "engine/ops/pointwise_batch.h"
 #include "kernels/cuda/runtime/compiler.h"
 #include "kernels/cuda/runtime/cuda_device.h"
 
@@ -28,7 +28,9 @@ std::string_view element_name(DType dtype) {
   return dtype == DType::bf16 ? "Bf16" : "float";
 }
 
-int pack_length(const BroadcastLayout& layout) { return layout.extents.back() % 8 == 0 ? 8 : 1; }
+int pack_length(const BroadcastLayout& layout) {
+  return layout.extents.back() % kPointwisePack == 0 ? kPointwisePack : 1;
+}
 
 /// Declares value `index`, for one lane of the packs x0, x1 and so on.
 std::string statement(const Instruction& instruction, size_t index, const BroadcastLayout& layout) {
@@ -48,29 +50,55 @@ std::string statement(const Instruction& instruction, size_t index, const Broadc
   return fmt::format("float v{0}; {{ {1}v{0} = {2}; }}", index, bindings, info_of(function).formula);
 }
 
+/// A pointwise node is a batch of one.
+std::vector<const Node*> members_of(const Node& node, Graph& graph) {
+  return node.is(kPointwise) ? std::vector{&node} : record_members(graph, node);
+}
+
+size_t table_length(const Node& node) {
+  return node.is(kPointwise) ? 1 : PointwiseBatchAttributes::kMostMembers;
+}
+
 Launch prepare(const Node& node, const KernelContext& context) {
   Gpu& gpu = gpu_of(context);
   const void* kernel = load_kernel(pointwise_source(node), "pointwise", gpu.architecture);
-  const BroadcastLayout layout = broadcast_layout(node);
-  const int64_t count = node.types[0].count();
-  std::vector<int64_t> sizes{count};
-  sizes.insert(sizes.end(), layout.extents.begin(), layout.extents.end());
-  for (const auto& strides : layout.strides) sizes.insert(sizes.end(), strides.begin(), strides.end());
+  // The kernel's Member for each, with room for its addresses first.
+  std::vector<int64_t> table;
+  int64_t blocks = 0;
+  Graph graph;
+  for (const Node* member : members_of(node, graph)) {
+    const BroadcastLayout layout = broadcast_layout(*member);
+    const int64_t count = member->types[0].count();
+    const int64_t first_block =
+        std::exchange(blocks, blocks + threads_for(count / pack_length(layout)).blocks);
+    table.resize(table.size() + 1 + member->inputs.size());
+    table.insert(table.end(), {first_block, blocks, count});
+    table.insert(table.end(), layout.extents.begin(), layout.extents.end());
+    for (const auto& strides : layout.strides) table.insert(table.end(), strides.begin(), strides.end());
+  }
+  const size_t stride = table.size() / node.types.size();
+  table.resize(stride * table_length(node));
 
-  return [&gpu, kernel, sizes,
-          shape = threads_for(count / pack_length(layout))](const Operands& operands) mutable {
-    std::array<void*, kMostExpressionInputs + 1> tensors{operands.outputs[0]};
-    std::ranges::copy(operands.inputs, tensors.begin() + 1);
-    std::array<void*, 2> arguments{&tensors, sizes.data()};
-    gpu.queue.launch(kernel, shape, arguments.data());
+  return [&gpu, kernel, table, stride, blocks](const Operands& operands) mutable {
+    const size_t each = operands.inputs.size() / operands.outputs.size();
+    for (size_t member = 0; member < operands.outputs.size(); ++member) {
+      table[member * stride] = std::bit_cast<int64_t>(operands.outputs[member]);
+      for (size_t input = 0; input < each; ++input)
+        table[member * stride + 1 + input] = std::bit_cast<int64_t>(operands.inputs[member * each + input]);
+    }
+    void* argument = table.data();
+    gpu.queue.launch(kernel, {blocks}, &argument);
   };
 }
 
-const RegisterVariant kGenerated({.op = &kPointwise, .backend = "cuda", .name = "nvrtc", .prepare = prepare});
+const RegisterVariant kOne({.op = &kPointwise, .backend = "cuda", .name = "nvrtc", .prepare = prepare});
+const RegisterVariant kMany({.op = &kPointwiseBatch, .backend = "cuda", .name = "nvrtc", .prepare = prepare});
 
 }  // namespace
 
-std::string pointwise_source(const Node& node) {
+std::string pointwise_source(const Node& whole) {
+  Graph graph;
+  const Node& node = *members_of(whole, graph)[0];
   const auto& [expression, type] = node.as<PointwiseAttributes>();
   const BroadcastLayout layout = broadcast_layout(node);
   const size_t rank = layout.extents.size();
@@ -78,22 +106,27 @@ std::string pointwise_source(const Node& node) {
 
   std::string source = fmt::format("{}{}", kBasics.substr(kBasics.find("namespace")), kPrologue);
   const auto line = [&](const std::string& text) { source += text + '\n'; };
-  line(fmt::format("struct Tensors {{ void *output, *inputs[{}]; }};", kMostExpressionInputs));
-  line(fmt::format("struct Sizes {{ Index count, extents[{}]{}; }};", rank,
-                   node.inputs.empty() ? "" : fmt::format(", strides[{}][{}]", node.inputs.size(), rank)));
-  line("extern \"C\" __global__ void pointwise(Tensors tensors, Sizes sizes) {");
+  line(fmt::format(
+      "struct Member {{ void* tensors[{}]; Index first_block, end_block, count, extents[{}]{}; }};",
+      1 + node.inputs.size(), rank,
+      node.inputs.empty() ? "" : fmt::format(", strides[{}][{}]", node.inputs.size(), rank)));
+  line(fmt::format("struct Table {{ Member members[{}]; }};", table_length(whole)));
+  line("extern \"C\" __global__ void pointwise(const __grid_constant__ Table table) {");
+  line("int index = 0;");
+  if (table_length(whole) > 1) line("while (blockIdx.x >= table.members[index].end_block) ++index;");
+  line("const Member& own = table.members[index];");
   line("wait_for_previous_kernel();");
-  line(fmt::format("const Index at = thread_index() * {};", lanes));
-  line("if (at >= sizes.count) return;");
+  line(fmt::format("const Index at = (thread_index() - own.first_block * blockDim.x) * {};", lanes));
+  line("if (at >= own.count) return;");
   line("Index i0 = at;");
   for (size_t axis = rank - 1; axis > 0; --axis) {
-    line(fmt::format("const Index i{0} = i0 % sizes.extents[{0}]; i0 /= sizes.extents[{0}];", axis));
+    line(fmt::format("const Index i{0} = i0 % own.extents[{0}]; i0 /= own.extents[{0}];", axis));
   }
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     std::string offset;
     for (size_t axis = 0; axis < rank; ++axis)
-      offset += fmt::format(" + i{1} * sizes.strides[{0}][{1}]", input, axis);
-    line(fmt::format("const auto x{0} = load<{1}>(static_cast<const {2}*>(tensors.inputs[{0}]){3});", input,
+      offset += fmt::format(" + i{1} * own.strides[{0}][{1}]", input, axis);
+    line(fmt::format("const auto x{0} = load<{1}>(static_cast<const {2}*>(own.tensors[{0} + 1]){3});", input,
                      layout.strides[input].back() == 0 ? 1 : lanes, element_name(node.inputs[input].dtype()),
                      offset));
   }
@@ -102,7 +135,7 @@ std::string pointwise_source(const Node& node) {
   for (size_t index = 0; index < expression.size(); ++index)
     line(statement(expression[index], index, layout));
   line(fmt::format("result.set(lane, v{});\n}}", expression.size() - 1));
-  line(fmt::format("store(static_cast<{}*>(tensors.output) + at, result);\n}}", element_name(type.dtype)));
+  line(fmt::format("store(static_cast<{}*>(own.tensors[0]) + at, result);\n}}", element_name(type.dtype)));
   return source;
 }
 

@@ -21,6 +21,11 @@ struct LogSumExp {
   }
 };
 
+/// A short axis leaves a block's threads to spread over more columns.
+uint64_t widest_for(Index length) {
+  return std::max<uint64_t>(kWarp, kBlockThreads / std::bit_ceil<uint64_t>(ceil_div(length, 4)));
+}
+
 /// A block's threads are `across` packs wide; the rest of them step along the axis.
 struct Tiling {
   Index outer, length, inner;
@@ -31,9 +36,9 @@ struct Tiling {
       : outer(view.outer),
         length(view.length),
         inner(view.inner),
-        across(static_cast<int>(std::min<uint64_t>(kWarp, std::bit_ceil<uint64_t>(inner / lanes)))),
+        across(static_cast<int>(std::min(widest_for(length), std::bit_ceil<uint64_t>(inner / lanes)))),
         column_blocks(ceil_div(inner / lanes, across)) {
-    constexpr int kLeastSteps = 4;
+    constexpr int kLeastSteps = 12;
     const int64_t most = std::max<int64_t>(1, length / (kLeastSteps * kBlockThreads / across));
     segments = std::min(most, ceil_div(wanted_blocks, outer * column_blocks));
   }
@@ -58,7 +63,7 @@ __global__ void reduce_axis(const In* x, Out* result, Tiling tiling) {
 
   if (column < tiling.inner) {
     x += slab / tiling.segments * tiling.length * tiling.inner + column;
-#pragma unroll 4
+#pragma unroll 8
     for (Index row = slab % tiling.segments * along + threadIdx.x / tiling.across; row < tiling.length;
          row += tiling.segments * along) {
       absorb(load<N>(x + row * tiling.inner));

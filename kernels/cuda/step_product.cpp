@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cuda/runtime/libraries.h"
+#include "kernels/cuda/hopper_maps.h"
 
 namespace tally::cuda::step_product {
 namespace {
@@ -22,21 +22,7 @@ int64_t tile_count(const MatmulDimensions& size) {
 
 /// A bf16 matrix as `groups` stacks of rows; a box takes an equal share of its kTile rows from each.
 CUtensorMap map_matrix(void* address, int64_t rows, int64_t columns, int groups = 1) {
-  const auto row_bytes = static_cast<cuuint64_t>(columns * size_of(DType::bf16));
-  const std::array extents{static_cast<cuuint64_t>(columns), static_cast<cuuint64_t>(rows / groups),
-                           static_cast<cuuint64_t>(groups)};
-  const std::array strides{row_bytes, row_bytes * extents[1]};
-  const std::array box{cuuint32_t{kTile}, static_cast<cuuint32_t>(kTile / groups),
-                       static_cast<cuuint32_t>(groups)};
-  const std::array<cuuint32_t, 3> steps{1, 1, 1};
-  CUtensorMap map{};
-  const CUresult status = TALLY_NVIDIA(driver, cuTensorMapEncodeTiled)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, extents.size(), address, extents.data(), strides.data(),
-      box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  require(status == CUDA_SUCCESS, "the driver refused a tensor map of {} by {} (error {})", rows, columns,
-          static_cast<int>(status));
-  return map;
+  return map_boxes(address, {groups, rows / groups, columns}, groups, kTile / groups);
 }
 
 }  // namespace
@@ -53,10 +39,9 @@ bool Schedule::supports(const Node& node, int first_input, const KernelContext& 
   const MatmulDimensions size = dimensions_of(node, first_input);
   // The copy engine wants rows of whole 16-byte units; four gates want that of each quarter.
   const auto fits = [](int64_t length) { return length % 8 == 0 && length < (1 << 24); };
-  return TALLY_HAS_SM90A && gpu_of(context).architecture == 90 && attributes.dtype == DType::bf16 &&
-         !attributes.panels && !attributes.transpose_a && attributes.terms <= kMostTerms &&
-         size.rows <= kMostRows && size.columns % 32 == 0 && fits(size.columns) &&
-         std::ranges::all_of(size.depths, fits);
+  return runs_hopper_code(context) && attributes.dtype == DType::bf16 && !attributes.panels &&
+         !attributes.transpose_a && attributes.terms <= kMostTerms && size.rows <= kMostRows &&
+         size.columns % 32 == 0 && fits(size.columns) && std::ranges::all_of(size.depths, fits);
 }
 
 std::vector<int> Schedule::split_choices(const Node& node, int first_input, const KernelContext& context) {

@@ -58,7 +58,7 @@ __device__ void copy_tiles(const Arguments& arguments, const Share& share, Share
   };
   const auto copy_a = [&](int turn) {
     const auto [term, depth] = locate(turn);
-    copy_box(shared_address(shared.a[turn % kStages]), arguments.a[term], depth, share.first_row,
+    copy_box(shared_address(shared.a[turn % kStages]), arguments.a[term], depth, share.first_row, 0,
              shared_address(&shared.filled[turn % kStages]));
   };
   const auto claim_and_copy_b = [&](int turn) {
@@ -68,7 +68,7 @@ __device__ void copy_tiles(const Arguments& arguments, const Share& share, Share
     if (turn >= kStages) wait(shared_address(&shared.emptied[stage]), turn / kStages - 1);
     arrive_expecting(shared_address(&shared.filled[stage]), sizeof shared.a[0] + sizeof shared.b[0]);
     copy_box(shared_address(shared.b[stage]), arguments.b[term], TransposeB ? depth : column,
-             TransposeB ? column : depth, shared_address(&shared.filled[stage]));
+             TransposeB ? column : depth, 0, shared_address(&shared.filled[stage]));
   };
 
   // As far ahead as stages come free without the previous kernel's result.
@@ -92,13 +92,14 @@ __device__ void multiply_tiles(float (&sums)[32], int first_turn, int end_turn, 
       arrive(shared_address(&shared.emptied[turn % kStages]));
   };
   pin(sums);
+#pragma unroll 1
   for (int turn = first_turn; turn < end_turn; ++turn) {
     const int stage = turn % kStages;
     wait(shared_address(&shared.filled[stage]), turn / kStages);
     begin_products();
 #pragma unroll
     for (int depth = 0; depth < kTile; depth += kDepth) {
-      multiply<!TransposeB>(
+      multiply<false, !TransposeB>(
           sums, tile_descriptor(shared_address(shared.a[stage] + depth)),
           tile_descriptor(shared_address(shared.b[stage] + (TransposeB ? depth : depth * kTile))));
     }
@@ -147,12 +148,18 @@ __device__ void multiply_and_finish(const Arguments& arguments, const Share& sha
   int row = threadIdx.x / kItemsARow;
 
   float sums[32] = {};
-  multiply_tiles<TransposeB>(sums, 0, share.settled_chunks, shared);
-  cluster_wait();
-  wait_for_previous_kernel();
   typename Epilogue::Fetched next{};
-  if (row < end_row) next = epilogue.fetch(first_row + row, column);
-  multiply_tiles<TransposeB>(sums, share.settled_chunks, share.chunks, shared);
+  // One copy of the products' code, since the compiler runs them one at a time if it moves sums between two.
+#pragma unroll 1
+  for (int round = 0; round < 2; ++round) {
+    if (round == 1) {
+      cluster_wait();
+      wait_for_previous_kernel();
+      if (row < end_row) next = epilogue.fetch(first_row + row, column);
+    }
+    multiply_tiles<TransposeB>(sums, round * share.settled_chunks,
+                               round == 0 ? share.settled_chunks : share.chunks, shared);
+  }
   exchange_parts(sums, arguments.splits, share.rank, shared);
 
   for (; row < end_row; row += kMultipliers / kItemsARow) {
@@ -197,7 +204,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   __syncthreads();
   // No block may send its parts before the others have set up their barriers.
   cluster_arrive();
-  if (threadIdx.x < kMultipliers) {
+  if (warpgroup() == 0) {
     multiply_and_finish<TransposeB>(arguments, share, epilogue, shared);
   } else {
     if (threadIdx.x == kMultipliers) copy_tiles<TransposeB, Epilogue::kGroups>(arguments, share, shared);

@@ -82,6 +82,7 @@ class FasterRcnn final : public Workload {
     // It runs once, so it is not tuned, and its memory is given back before training takes its own.
     Runtime once(device, {.precision = runtime_.options().precision,
                           .optimize = runtime_.options().optimize,
+                          .passes_off = runtime_.options().passes_off,
                           .tuning = {.deterministic = true}});
     Graph graph = once.new_graph();
     // On one image, so that neither the batch size nor the rank has a say.

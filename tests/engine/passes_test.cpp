@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "benchmarks/harness/session.h"
+#include "engine/nn/batch_norm.h"
+#include "engine/ops/convolution_sums.h"
 #include "engine/ops/ops.h"
 #include "tests/support/graphs.h"
 #include "tests/support/penalty_step.h"
@@ -73,6 +75,52 @@ TEST(Passes, KeepTheFunctionOfAGradientPenalty) {
   expect_passes_keep_the_function(*penalty_step({Precision::bf16}), false);
 }
 
+/// Two residual layers, and before them one convolution for two norms.
+std::unique_ptr<TrainingStep> normalized_step() {
+  auto step = std::make_unique<TrainingStep>();
+  Graph& graph = step->graph;
+  const TensorType type{DType::f32, {2, 4, 3, 2}};
+  step->inputs["x"] = random_tensor(type, Random(3));
+  const NormTail rectified{.activation = Activation::relu()};
+  const Tensors halves =
+      split(Convolution(step->store, "both", 2, 6, Window::centered(1))(graph.input("x", type)), {2, 4}, 3);
+  Tensor x = concat({BatchNorm(step->store, "left", 2)(halves[0], NormMode::training, rectified),
+                     BatchNorm(step->store, "right", 4)(halves[1], NormMode::training, rectified)},
+                    3);
+  for (const std::string name : {"first", "second"}) {
+    const auto layer = [&](const std::string& part) {
+      return NormalizedConvolution(step->store, name + part, name + part + "_norm", 6, 6,
+                                   Window::centered(3));
+    };
+    const Tensor inner = layer("_in")(x, NormMode::training, rectified);
+    x = layer("_out")(inner, NormMode::training, {x, Activation::relu()});
+  }
+  Tensors weights;
+  for (Variable* weight : step->store.weights()) weights.push_back(graph.read(*weight));
+  for (const Tensor& gradient : grad(sum(x * x), weights))
+    graph.output(std::to_string(graph.outputs().size()), gradient);
+  return step;
+}
+
+TEST(Passes, GiveNormsTheirSumsFromTheConvolutionsBefore) {
+  const auto step = normalized_step();
+  expect_passes_keep_the_function(*step, true);
+  const Graph graph = run_passes(step->graph, rich_target(), {});
+  EXPECT_EQ(count_nodes(graph, kConvolveForMoments), 5);
+  EXPECT_EQ(count_nodes(graph, kNormMoments), 0);
+  EXPECT_EQ(count_nodes(graph, kConvolveForNormGrad), 3);
+}
+
+TEST(Passes, UpdateEarlyToHoldFewerGradients) {
+  const auto device = device_or_skip("Cpu");
+  const auto arena_bytes = [&](const std::set<std::string>& off) {
+    return Session(*device, {.model = "resnet50", .batch_size = 1, .runtime = {.passes_off = off}})
+        .runtime()
+        .arena_bytes();
+  };
+  EXPECT_LT(arena_bytes({}), arena_bytes({"split_updates"}));
+}
+
 TEST(Passes, SplitFusedOpsAreTheSameFunction) {
   const auto fused = seq2seq_step({});
   const auto split = seq2seq_step({.split_fused_ops = true});
@@ -89,6 +137,9 @@ TEST(Passes, EachOneChangesSomeGraph) {
     return text;
   };
   std::set<std::string> idle = all_passes();
+  // Each has a test of its own.
+  idle.erase("fuse_norm_sums");
+  idle.erase(kLanesPass);
   for (int seed = 0; seed < kRandomGraphs && !idle.empty(); ++seed) {
     const auto step = seed == 0 ? penalty_step({Precision::bf16}) : random_step({Precision::bf16}, seed);
     std::erase_if(idle,

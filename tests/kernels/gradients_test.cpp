@@ -1,7 +1,8 @@
 #include <algorithm>
 
-#include "engine/ops/convolution.h"
+#include "engine/ops/convolution_sums.h"
 #include "engine/ops/ops.h"
+#include "engine/ops/pointwise_batch.h"
 #include "kernels/reference/cases.h"
 #include "tests/support/graphs.h"
 
@@ -10,7 +11,8 @@ namespace {
 
 bool is_differentiable(const Node& node) {
   if (node.types.empty() || (node.op->gradient == nullptr && node.op->decompose == nullptr)) return false;
-  // Fused chains of arithmetic and epilogues are only ever made after differentiation.
+  // Fused chains of arithmetic, their batches, and epilogues are only ever made after differentiation.
+  if (node.is(kPointwiseBatch) || node.is(kConvolveForMoments) || node.is(kConvolveForNormGrad)) return false;
   if (node.is(kPointwise) && node.as<PointwiseAttributes>().expression.size() > 4) return false;
   if (node.op->name.starts_with("convolution") && node.as<ConvolutionAttributes>().epilogue != Epilogue{})
     return false;

@@ -30,11 +30,11 @@ foreach(header IN LISTS headers ITEMS kernels/cuda/runtime/queue.h)
   endif()
 endforeach()
 
-# Every file of kernels but those that call NVIDIA's libraries or use Hopper's matrix instructions.
+# Every file of kernels but those that call NVIDIA's libraries or name matrix instructions in PTX.
 file(GLOB sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu
      ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cpp)
 foreach(source IN LISTS sources)
-  file(STRINGS ${PROJECT_SOURCE_DIR}/${source} needs_gpu REGEX "^#include.*(libraries|cudnn|hopper|step_product)")
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${source} needs_gpu REGEX "^#include.*(libraries|cudnn|hopper|step_product|warp_product)")
   if(NOT needs_gpu)
     copy_for_host(${source} ${source}.cpp)
     list(APPEND kernels ${copies}/${source}.cpp)

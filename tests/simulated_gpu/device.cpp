@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "engine/core/host_tensor.h"
-#include "engine/ops/pointwise.h"
+#include "engine/ops/pointwise_batch.h"
 #include "engine/runtime/backends.h"
 #include "kernels/cuda/pointwise.h"
 #include "kernels/cuda/runtime/compiler.h"
@@ -49,7 +49,7 @@ class SimulatedGpu final : public Device {
                    .name = "simulated GPU",
                    .hardware = "none",
                    .is_host = false,
-                   .traits = {.matrix_row_multiple = 64}};
+                   .traits = {.matrix_row_multiple = 64, .has_lanes = true}};
 };
 
 /// In place of cuBLASLt, for the kernels and steps that build on it.
@@ -77,7 +77,7 @@ std::map<const void*, int> allowed_shared_bytes;
 
 Gpu& gpu_of(const KernelContext& context) { return dynamic_cast<SimulatedGpu&>(context.device).gpu; }
 
-OwnedStream create_stream() { return {}; }
+OwnedStream create_stream(bool) { return {}; }
 
 void allow_shared_memory(const void* kernel, int bytes) {
   require(bytes <= 227 << 10, "no GPU gives a block {} bytes of shared memory", bytes);
@@ -95,7 +95,7 @@ void Queue::launch(const void* kernel, const LaunchShape& shape, void** argument
   require(shape.shared_bytes <= allowed, "a kernel that is allowed {} bytes of shared memory asks for {}",
           allowed, shape.shared_bytes);
   simulated::run_grid(call, shape, arguments);
-  last_ = Last::own_kernel;
+  note(Last::own_kernel);
 }
 
 extern "C" Device* open_simulated_gpu() {
@@ -103,7 +103,8 @@ extern "C" Device* open_simulated_gpu() {
   for (const Precision precision : {Precision::fp32, Precision::bf16}) {
     Graph graph({precision});
     for (const Node* node : reference::record_op_cases(graph)) {
-      if (node->is(kPointwise)) load_kernel(pointwise_source(*node), "pointwise", kHopper);
+      if (node->is(kPointwise) || node->is(kPointwiseBatch))
+        load_kernel(pointwise_source(*node), "pointwise", kHopper);
     }
   }
   return new SimulatedGpu;

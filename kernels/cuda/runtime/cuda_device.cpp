@@ -9,6 +9,7 @@
 #include "kernels/cuda/runtime/graph_replay.h"
 #include "kernels/cuda/runtime/libraries.h"
 #include "kernels/cuda/runtime/monitor.h"
+#include "kernels/cuda/runtime/tracer.h"
 
 namespace tally::cuda {
 namespace {
@@ -92,7 +93,8 @@ class CudaDevice final : public Device {
                          {"cudnn", cudnn_version_or_none()}},
              // A chunk of logits should still be in the L2 cache when the next kernel reads it.
              .traits = {.matrix_row_multiple = 64,
-                        .logits_chunk_bytes = std::max(properties_.l2CacheSize / 2, 16 << 20)}};
+                        .logits_chunk_bytes = std::max(properties_.l2CacheSize / 2, 16 << 20),
+                        .has_lanes = true}};
     status_.idle_bytes = memory_status().process_peak_bytes;
   }
   CudaDevice(const CudaDevice&) = delete;
@@ -132,6 +134,23 @@ class CudaDevice final : public Device {
   std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(gpu_.queue); }
   std::unique_ptr<Replay> capture(std::vector<BoundLaunch> launches) override {
     return capture_graph(gpu_.queue, std::move(launches));
+  }
+
+  std::optional<double> busy_seconds_in(const std::function<void()>& work) override {
+    if (!can_trace()) return std::nullopt;
+    std::vector<TimeSpan> spans = trace_graph_nodes([&] {
+      work();
+      synchronize();
+    });
+    if (spans.empty()) return std::nullopt;
+    std::ranges::sort(spans, {}, &TimeSpan::start);
+    double busy = 0;
+    double reached = spans[0].start;
+    for (const auto& [start, end] : spans) {
+      busy += std::max(end - std::max(start, reached), 0.0);
+      reached = std::max(reached, end);
+    }
+    return busy;
   }
 
   // The driver keeps no peak, so this is the most that any call has seen.

@@ -47,9 +47,7 @@ cudnnHandle_t cudnn_of(Gpu& gpu) {
   if (gpu.cudnn == nullptr) {
     cudnnHandle_t handle = nullptr;
     check(TALLY_NVIDIA(cudnn, cudnnCreate)(&handle));
-    std::shared_ptr<cudnnContext> owned(handle, TALLY_NVIDIA(cudnn, cudnnDestroy));
-    check(TALLY_NVIDIA(cudnn, cudnnSetStream)(handle, gpu.queue.stream()));
-    gpu.cudnn = std::move(owned);
+    gpu.cudnn.reset(handle, TALLY_NVIDIA(cudnn, cudnnDestroy));
   }
   return gpu.cudnn.get();
 }

@@ -20,13 +20,13 @@ std::string cudnn_version();
 /// For a variant's `supports`. The first call that finds none says so on standard error.
 bool has_cudnn();
 
-/// The GPU's handle, bound to its stream. The first call creates it, so make one in `prepare`.
+/// The GPU's handle. The first call creates it, so make one in `prepare`.
 cudnnHandle_t cudnn_of(Gpu& gpu);
 
 /// The same handle, for a call that enqueues work. Our next kernel will not overlap with it, since cuDNN may
 /// end on a copy, or on several streams of its own.
 inline cudnnHandle_t cudnn_for_launch(Gpu& gpu) {
-  gpu.queue.for_other_work();
+  check(TALLY_NVIDIA(cudnn, cudnnSetStream)(gpu.cudnn.get(), gpu.queue.for_other_work()));
   return gpu.cudnn.get();
 }
 

@@ -3,7 +3,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <map>
 #include <span>
 
 #include "kernels/cuda/runtime/tracer.h"
@@ -21,13 +21,14 @@ Executable capture(Queue& queue, const std::function<void()>& enqueue) {
   } catch (...) {
     failure = std::current_exception();  // The stream must leave capture mode whatever happens.
   }
+  queue.switch_to(0);
   cudaGraph_t graph = nullptr;
   const cudaError_t ended = cudaStreamEndCapture(queue.for_other_work(), &graph);
   const Owned<cudaGraph_t, cudaGraphDestroy> owned(graph);
   if (failure) std::rethrow_exception(failure);
   check(ended);
   cudaGraphExec_t executable = nullptr;
-  check(cudaGraphInstantiate(&executable, graph));
+  check(cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority));
   return Executable(executable);
 }
 
@@ -40,34 +41,52 @@ size_t nodes_captured(const Queue& queue) {
   return count;
 }
 
-bool can_trace() {
-  static const bool can = [] {
-    try {
-      require(std::getenv("TALLY_NO_CUPTI") == nullptr, "TALLY_NO_CUPTI is set");
-      require_tracing();
-      return true;
-    } catch (const Error& error) {
-      fmt::print(stderr, "Timing kernels with events, which add to each and hide idle time: {}\n",
-                 error.what());
-      return false;
+void enqueue_labelled(const BoundLaunch& bound) {
+  nvtxRangePushA(bound.label.c_str());
+  bound.launch(bound.operands);
+  nvtxRangePop();
+}
+
+/// The other lanes branch off the first at its start, and join it at its end.
+void enqueue_in_lanes(Queue& queue, const std::vector<BoundLaunch>& launches) {
+  const auto mark = [&] {
+    OwnedEvent event = create_event();
+    check(cudaEventRecord(event.get(), queue.stream()));
+    return event;
+  };
+  // What lies before the first launch has ended before the graph starts.
+  std::map<int, OwnedEvent> awaited;
+  for (int index = 0; index < std::ssize(launches); ++index) {
+    for (const int back : launches[index].waits) awaited.try_emplace(index - back);
+  }
+  const OwnedEvent start = mark();
+  std::array<bool, kLaneCount> joined_in{true};
+  for (int index = 0; index < std::ssize(launches); ++index) {
+    const BoundLaunch& bound = launches[index];
+    queue.switch_to(bound.lane);
+    if (!std::exchange(joined_in.at(bound.lane), true))
+      check(cudaStreamWaitEvent(queue.for_other_work(), start.get()));
+    for (const int back : bound.waits) {
+      if (back <= index) check(cudaStreamWaitEvent(queue.for_other_work(), awaited.at(index - back).get()));
     }
-  }();
-  return can;
+    enqueue_labelled(bound);
+    if (awaited.contains(index)) awaited[index] = mark();
+  }
+  for (int lane = 1; lane < kLaneCount; ++lane) {
+    if (!joined_in.at(lane)) continue;
+    queue.switch_to(lane);
+    const OwnedEvent end = mark();
+    queue.switch_to(0);
+    check(cudaStreamWaitEvent(queue.for_other_work(), end.get()));
+  }
 }
 
 class GraphReplay final : public Replay {
  public:
   GraphReplay(Queue& queue, std::vector<BoundLaunch> launches)
-      : queue_(queue), launches_(std::move(launches)) {
-    executable_ = capture(queue_, [&] {
-      for (const auto& [launch, operands, label] : launches_) {
-        nvtxRangePushA(label.c_str());
-        launch(operands);
-        nvtxRangePop();
-        node_ends_.push_back(nodes_captured(queue_));
-      }
-    });
-  }
+      : queue_(queue),
+        launches_(std::move(launches)),
+        executable_(capture(queue_, [&] { enqueue_in_lanes(queue_, launches_); })) {}
 
   void enqueue() override { check(cudaGraphLaunch(executable_.get(), queue_.for_other_work())); }
 
@@ -84,7 +103,16 @@ class GraphReplay final : public Replay {
 
   // A library may spread one launch over several streams, but all its nodes end before the next launch's.
   std::vector<TimeSpan> profile_by_trace() {
-    const std::vector<TimeSpan> nodes = trace_graph_nodes([&] { run_and_wait(executable_); });
+    if (in_one_lane_ == nullptr) {
+      in_one_lane_ = capture(queue_, [&] {
+        for (const BoundLaunch& bound : launches_) {
+          enqueue_labelled(bound);
+          node_ends_.push_back(nodes_captured(queue_));
+        }
+      });
+      check(cudaGraphUpload(in_one_lane_.get(), queue_.for_other_work()));
+    }
+    const std::vector<TimeSpan> nodes = trace_graph_nodes([&] { run_and_wait(in_one_lane_); });
     if (nodes.size() != node_ends_.back()) {
       fmt::print(stderr, "Timing kernels with events, since CUPTI saw {} of {} graph nodes\n", nodes.size(),
                  node_ends_.back());
@@ -127,9 +155,9 @@ class GraphReplay final : public Replay {
 
   Queue& queue_;
   std::vector<BoundLaunch> launches_;
-  /// How many graph nodes there were after each launch.
+  Executable executable_, in_one_lane_;
+  /// How many nodes the graph in one lane had after each launch.
   std::vector<size_t> node_ends_;
-  Executable executable_;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ void Queue::launch(const void* kernel, const LaunchShape& shape, void** argument
                                    .dynamicSmemBytes = static_cast<size_t>(shape.shared_bytes),
                                    .stream = stream(),
                                    .attrs = attributes.data()};
-  if (can_overlap_ && last_ != Last::other) {
+  if (can_overlap_ && lanes_.at(lane_).last != Last::other) {
     cudaLaunchAttribute& overlap = attributes.at(configuration.numAttrs++);
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
@@ -24,7 +24,7 @@ void Queue::launch(const void* kernel, const LaunchShape& shape, void** argument
     cluster.val.clusterDim = {static_cast<unsigned>(shape.cluster_blocks), 1, 1};
   }
   check(cudaLaunchKernelExC(&configuration, kernel, arguments));
-  last_ = Last::own_kernel;
+  note(Last::own_kernel);
 }
 
 void allow_shared_memory(const void* kernel, int bytes) {

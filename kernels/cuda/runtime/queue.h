@@ -20,11 +20,16 @@ struct LaunchShape {
 /// One thread for each of `count` items.
 inline LaunchShape threads_for(int64_t count) { return {ceil_div(count, kBlockThreads)}; }
 
-/// The device's stream. On Hopper it lets each of our kernels start while the one before is still running;
-/// see wait_for_previous_kernel.
+/// The device's streams, one a lane. On Hopper it lets each of our kernels start while the one before is
+/// still running; see wait_for_previous_kernel.
 class Queue {
  public:
-  explicit Queue(bool can_overlap) : can_overlap_(can_overlap) {}
+  explicit Queue(bool can_overlap) : can_overlap_(can_overlap) {
+    for (int lane = 0; lane < kLaneCount; ++lane) lanes_.at(lane).stream = create_stream(lane == kSlowLane);
+  }
+
+  /// For all that follows. Only a capture leaves the first lane.
+  void switch_to(int lane) { lane_ = lane; }
 
   template <class... Parameters>
   void launch(void (*kernel)(Parameters...), const LaunchShape& shape,
@@ -38,25 +43,30 @@ class Queue {
   cudaStream_t for_library() { return note(Last::library_kernel); }
   cudaStream_t for_other_work() { return note(Last::other); }
   /// For calls that enqueue nothing.
-  cudaStream_t stream() const { return stream_.get(); }
+  cudaStream_t stream() const { return lanes_.at(lane_).stream.get(); }
 
   /// Whether the next kernel may read this input before it waits. Never after a library's kernel, which
   /// does not promise that only two overlap.
   bool is_settled(const Operands& operands, size_t input) const {
-    return last_ == Last::own_kernel && operands.settled[input];
+    return lanes_.at(lane_).last == Last::own_kernel && operands.settled[input];
   }
 
  private:
   enum class Last : uint8_t { other, library_kernel, own_kernel };
 
   cudaStream_t note(Last work) {
-    last_ = work;
+    lanes_.at(lane_).last = work;
     return stream();
   }
 
-  OwnedStream stream_ = create_stream();
+  struct Lane {
+    OwnedStream stream;
+    Last last = Last::other;
+  };
+
+  std::array<Lane, kLaneCount> lanes_;
+  int lane_ = 0;
   bool can_overlap_;
-  Last last_ = Last::other;
 };
 
 /// Lets a kernel ask for this much shared memory, and share a multiprocessor with others that do.

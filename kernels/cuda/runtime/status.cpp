@@ -17,9 +17,9 @@ OwnedEvent create_event(unsigned flags) {
   return OwnedEvent(event);
 }
 
-OwnedStream create_stream() {
+OwnedStream create_stream(bool gives_way) {
   cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, gives_way ? 0 : -1));
   return OwnedStream(stream);
 }
 

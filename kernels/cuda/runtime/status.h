@@ -19,6 +19,7 @@ using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 
 OwnedEvent create_event(unsigned flags = cudaEventDisableTiming);
-OwnedStream create_stream();
+/// The blocks of a stream that gives way start only when no others are waiting to.
+OwnedStream create_stream(bool gives_way = false);
 
 }  // namespace tally::cuda

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <mutex>
 
 #include "kernels/cuda/runtime/libraries.h"
@@ -58,8 +59,19 @@ void take_buffer(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t filled) {
 
 }  // namespace
 
-void require_tracing() {
-  trace_graph_nodes([] {});
+bool can_trace() {
+  static const bool can = [] {
+    try {
+      require(std::getenv("TALLY_NO_CUPTI") == nullptr, "TALLY_NO_CUPTI is set");
+      trace_graph_nodes([] {});
+      return true;
+    } catch (const Error& error) {
+      fmt::print(stderr, "Timing kernels with events, which add to each and hide idle time: {}\n",
+                 error.what());
+      return false;
+    }
+  }();
+  return can;
 }
 
 std::vector<TimeSpan> trace_graph_nodes(const std::function<void()>& work) {

@@ -8,7 +8,7 @@ namespace tally::cuda {
 /// in order of their ends. Throws before running it if CUPTI is missing or refuses.
 std::vector<TimeSpan> trace_graph_nodes(const std::function<void()>& work);
 
-/// Throws what `trace_graph_nodes` would.
-void require_tracing();
+/// The first call that finds that it cannot says why on standard error.
+bool can_trace();
 
 }  // namespace tally::cuda

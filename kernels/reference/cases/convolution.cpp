@@ -1,5 +1,4 @@
-#include "engine/ops/convolution.h"
-
+#include "engine/ops/convolution_sums.h"
 #include "kernels/reference/cases.h"
 
 namespace tally::reference {
@@ -40,6 +39,30 @@ struct ConvolutionCases : CaseFamily {
         {2, {20, 20}, 144, 64, {{4, 4}, {2, 2}, {1, 1}}, {.addend = true}},
     };
     for (const Case& one : cases) add_directions(one);
+
+    // With a norm's sums: ragged channels, strides that give some pixels no tap, and more tiles than a GPU
+    // has blocks.
+    add_with_sums({3, {21, 20}, 72, 200, Window::centered(3, 2), backward}, Activation{});
+    add_with_sums({2, {13, 11}, 136, 24, Window::centered(1, 2), {.addend = true}}, Activation::relu());
+    add_with_sums({5, {101, 103}, 8, 16, Window::centered(1)}, Activation::relu(0.5));
+  }
+
+  void add_with_sums(const Case& one, const Activation& activation) const {
+    constexpr int64_t kMargin = 8;
+    const size_t first = nodes.size();
+    add_directions(one);
+    for (const Node* plain : {nodes[first], nodes[first + 1]}) {
+      Shape shape = plain->types[0].shape;
+      const int64_t channels = shape.back();
+      ConvolutionSumsAttributes attributes{plain->op, plain->as<ConvolutionAttributes>(), {{{channels}}}};
+      add(kConvolveForMoments, plain->inputs, attributes);
+      shape.back() += kMargin;
+      Tensors inputs = plain->inputs;
+      inputs.insert(inputs.end(),
+                    {real(shape), f32({channels}), f32({channels}), f32({channels}), f32({channels})});
+      attributes.norm = {{{channels, kMargin}}, 1e-3, activation};
+      add(kConvolveForNormGrad, inputs, attributes);
+    }
   }
 
   void add_directions(const Case& one) const {

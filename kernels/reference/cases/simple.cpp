@@ -1,4 +1,5 @@
 #include "engine/ops/ops.h"
+#include "engine/ops/pointwise_batch.h"
 #include "kernels/reference/cases.h"
 
 namespace tally::reference {
@@ -36,6 +37,8 @@ struct SimpleCases : CaseFamily {
                            {Scalar::add, {1, 2}}, {Scalar::log, {3}},         {Scalar::input, {1}},
                            {Scalar::exp, {5}},    {Scalar::sqrt, {6}},        {Scalar::divide, {4, 7}}};
     add(kPointwise, {real({40, 136}), f32({136})}, PointwiseAttributes{chain, {dtype, {40, 136}}});
+    add(kPointwiseBatch, {real({40, 136}), f32({136}), real({2, 8}), f32({8}), real({90, 72}), f32({72})},
+        PointwiseBatchAttributes{chain, {{dtype, {40, 136}}, {dtype, {2, 8}}, {dtype, {90, 72}}}});
   }
 
   void add_layout() {
@@ -48,7 +51,8 @@ struct SimpleCases : CaseFamily {
 
   void add_reductions() {
     const std::vector<std::pair<Shape, int>> shapes{{{1}, 0},       {{5003}, 0},    {{700, 136}, 0},
-                                                    {{9, 1031}, 1}, {{3, 7, 5}, 1}, {{4, 9, 64}, 1}};
+                                                    {{9, 1031}, 1}, {{3, 7, 5}, 1}, {{4, 9, 64}, 1},
+                                                    {{3, 1200}, 0}};
     for (const auto& [shape, axis] : shapes) {
       add(sum(real(shape), axis));
       add(log_sum_exp(real(shape), axis));

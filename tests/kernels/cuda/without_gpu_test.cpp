@@ -10,7 +10,7 @@
 #if TALLY_HAS_CUDA
 #include <set>
 
-#include "engine/ops/pointwise.h"
+#include "engine/ops/pointwise_batch.h"
 #include "engine/passes/passes.h"
 #include "kernels/cuda/pointwise.h"
 #include "kernels/cuda/runtime/compiler.h"
@@ -40,7 +40,7 @@ TEST(WithoutGpu, EveryGeneratedKernelCompiles) {
   std::set<std::string> sources;
   const auto collect = [&](const std::vector<const Node*>& nodes) {
     for (const Node* node : nodes) {
-      if (node->is(kPointwise)) sources.insert(cuda::pointwise_source(*node));
+      if (node->is(kPointwise) || node->is(kPointwiseBatch)) sources.insert(cuda::pointwise_source(*node));
     }
   };
   for (const Precision precision : {Precision::fp32, Precision::bf16}) {
@@ -64,7 +64,7 @@ TEST(EveryModelOnCuda, HasAKernelForEachOpAndItsGeneratedOnesCompile) {
   std::set<std::string> sources;
   for (const Precision precision : {Precision::fp32, Precision::bf16}) {
     test::for_each_node_of_every_model(*device, precision, [&](const Node& node) {
-      if (node.is(kPointwise)) sources.insert(cuda::pointwise_source(node));
+      if (node.is(kPointwise) || node.is(kPointwiseBatch)) sources.insert(cuda::pointwise_source(node));
     });
   }
   ASSERT_FALSE(sources.empty());
