@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/hopper_tiles.cuh"
+
 // Hopper's asynchronous copies, barriers, clusters and warpgroup products, as PTX.
 // Shared memory is addressed by its 32-bit offsets.
 
@@ -103,14 +105,6 @@ __device__ inline void send(uint32_t address, float first, float second, uint32_
           address),
       "f"(first), "f"(second), "r"(barrier)
       : "memory");
-}
-
-/// Tiles of 64 rows of 128 bytes, one after the other, swizzled as `copy_box` leaves them.
-__device__ inline uint64_t tile_descriptor(uint32_t address) {
-  constexpr uint64_t kTileStride = 8192 >> 4;
-  constexpr uint64_t kEightRowStride = 1024 >> 4;
-  constexpr uint64_t kSwizzle128 = 1;
-  return (address & 0x3ffff) >> 4 | kTileStride << 16 | kEightRowStride << 32 | kSwizzle128 << 62;
 }
 
 /// Keeps the compiler from touching sums that the tensor cores are still writing.

@@ -17,6 +17,10 @@ constexpr int kColumns = 32, kSamples = 8;
 constexpr int kStretch = 32, kStretchesAWarp = 8;
 constexpr unsigned kUnwritten = ~0U;
 
+/// Each warp's part of the products. Two take turns, so one barrier a product is enough. The padding spreads
+/// a warp's stores over the banks.
+using Partials = float[2][kWarps][kSamples][kColumns + 4];
+
 __global__ void mark_unwritten(uint4* states, Index packs) {
   wait_for_previous_kernel();
   if (thread_index() < packs) states[thread_index()] = {kUnwritten, kUnwritten, kUnwritten, kUnwritten};
@@ -73,8 +77,8 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
     run_from_registers(Cells cells, const float* first_weight, const float* second_weight,
                        int blocks_a_direction) {
   constexpr int kUnits = kColumns / Cells::kProducts;
-  // Two take turns, so one barrier a product is enough. The padding spreads a warp's stores over the banks.
-  __shared__ float partials[2][kWarps][kSamples][kColumns + 4];
+  extern __shared__ uint4 shared[];
+  auto& partials = *reinterpret_cast<Partials*>(shared);
   const int direction = blockIdx.x / blocks_a_direction;
   const int first_unit = blockIdx.x % blocks_a_direction * kUnits;
   const int lane = threadIdx.x % kWarp;
@@ -148,8 +152,8 @@ Launch prepare(const Node& node, const KernelContext& context) {
         const Cells cells = Cells::from(size, operands);
         const int64_t packs = size.rows() * cells.depth() / kLanes;
         queue.launch(mark_unwritten, threads_for(packs), reinterpret_cast<uint4*>(cells.multiplied), packs);
-        queue.launch(run_from_registers<Cells>, {size.directions * blocks}, cells,
-                     operands.input<float>(RecurrenceDimensions::kFirstWeight),
+        queue.launch(run_from_registers<Cells>, {size.directions * blocks, kBlockThreads, sizeof(Partials)},
+                     cells, operands.input<float>(RecurrenceDimensions::kFirstWeight),
                      operands.input<float>(size.first_kept_input() - 1), blocks);
       };
     } else {

@@ -6,6 +6,7 @@ set(copies ${CMAKE_CURRENT_BINARY_DIR}/copies)
 # Copies a file with C++ in place of what only nvcc accepts, and gives the new text.
 function(copy_for_host source target)
   file(READ ${PROJECT_SOURCE_DIR}/${source} text)
+  string(REPLACE "__shared__ __align__(1024)" "__shared__" text "${text}")
   string(REGEX REPLACE "extern __shared__ ([A-Za-z0-9_:]+) ([a-z_]+)\\[\\];"
                        "auto* \\2 = static_cast<\\1*>(::simulated::dynamic_shared_memory());" text "${text}")
   string(REGEX REPLACE "asm\\(\"cvt.rn.bf16.f32[^\n]*" "stored.bits = ::simulated::to_bf16(value);" text "${text}")
@@ -22,6 +23,8 @@ endfunction()
 
 file(MAKE_DIRECTORY ${copies}/kernels/cuda/runtime)
 file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cuh)
+# toolkit/ has these.
+list(FILTER headers EXCLUDE REGEX "/(hopper|warp_product).cuh$")
 foreach(header IN LISTS headers ITEMS kernels/cuda/runtime/queue.h)
   copy_for_host(${header} ${header})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
@@ -30,21 +33,21 @@ foreach(header IN LISTS headers ITEMS kernels/cuda/runtime/queue.h)
   endif()
 endforeach()
 
-# Every file of kernels but those that call NVIDIA's libraries or name matrix instructions in PTX.
+# Every file of kernels but those that call cuBLASLt or cuDNN, or use clusters.
 file(GLOB sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu
      ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cpp)
 foreach(source IN LISTS sources)
-  file(STRINGS ${PROJECT_SOURCE_DIR}/${source} needs_gpu REGEX "^#include.*(libraries|cudnn|hopper|step_product|warp_product)")
+  file(STRINGS ${PROJECT_SOURCE_DIR}/${source} needs_gpu REGEX "^#include.*(cublasLt|cudnn|step_product)")
   if(NOT needs_gpu)
     copy_for_host(${source} ${source}.cpp)
     list(APPEND kernels ${copies}/${source}.cpp)
   endif()
 endforeach()
 
-add_library(tally_simulated_gpu MODULE device.cpp generated_kernels.cpp grid.cpp ${kernels})
+add_library(tally_simulated_gpu MODULE device.cpp generated_kernels.cpp grid.cpp hopper.cpp ${kernels})
 target_include_directories(tally_simulated_gpu BEFORE PRIVATE ${copies} toolkit)
 target_include_directories(tally_simulated_gpu SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(tally_simulated_gpu PRIVATE TALLY_SOURCE_HASH="simulated")
+target_compile_definitions(tally_simulated_gpu PRIVATE TALLY_SOURCE_HASH="simulated" TALLY_HAS_SM90A=1)
 target_link_libraries(tally_simulated_gpu PRIVATE tally ${CMAKE_DL_LIBS})
 
 set(language ${CMAKE_CURRENT_SOURCE_DIR}/language.h)
@@ -54,7 +57,8 @@ target_compile_options(tally_simulated_gpu PRIVATE -fno-sanitize=address)
 # The copy of queue.h relies on it.
 target_compile_options(tally_simulated_gpu PRIVATE -include tests/simulated_gpu/threads.h)
 set_source_files_properties(${kernels} PROPERTIES
-                            COMPILE_OPTIONS "-include;${language};-O0;-w;-fno-strict-aliasing;${checks}")
+                            COMPILE_OPTIONS "-include;${language};-O0;-w;-Wno-psabi;-fno-strict-aliasing;${checks}")
+set_source_files_properties(hopper.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(device.cpp generated_kernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
 set_property(SOURCE generated_kernels.cpp PROPERTY COMPILE_DEFINITIONS TALLY_COMPILER="${CMAKE_CXX_COMPILER}"

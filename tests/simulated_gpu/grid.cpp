@@ -63,6 +63,7 @@ struct {
   Block* block = nullptr;
   Thread* thread = nullptr;
   const char* fault = nullptr;
+  bool progressed = false;
   Context scheduler{};
   std::vector<std::unique_ptr<Fiber>> idle_fibers;
 } now;
@@ -192,6 +193,7 @@ bool has_ended(const Block& block, size_t shared_bytes) {
 
 void* dynamic_shared_memory() { return now.block->shared.data(); }
 void note_wait() { now.block->has_waited = true; }
+void note_progress() { now.progressed = true; }
 void sleep() { pause_as(State::asleep); }
 
 int meet_block(bool vote, int line) {
@@ -235,7 +237,8 @@ void run_grid(const Call& call, const tally::cuda::LaunchShape& shape, void** ar
     }
     for (Block& block : resident) moved = run_block(block) || moved;
     resident.remove_if([&](const Block& block) { return has_ended(block, shape.shared_bytes); });
-    if (!moved) tally::fail("block {} would wait for ever", resident.front().index);
+    if (!std::exchange(now.progressed, false) && !moved)
+      tally::fail("block {} would wait for ever", resident.front().index);
   }
 }
 

@@ -32,6 +32,9 @@ Exchange meet_warp(unsigned mask, uint64_t bits, unsigned source_lane);
 /// Lets other threads and blocks run. Static shared memory does not survive it.
 void sleep();
 
+/// Tells the grid that a thread which goes back to sleep has done something that others may be waiting for.
+void note_progress();
+
 /// Ends the launch with an error.
 [[noreturn]] void fault(const char* reason);
 

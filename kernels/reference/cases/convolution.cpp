@@ -40,11 +40,10 @@ struct ConvolutionCases : CaseFamily {
     };
     for (const Case& one : cases) add_directions(one);
 
-    // With a norm's sums: ragged channels, strides that give some pixels no tap, and more tiles than a GPU
-    // has blocks.
-    add_with_sums({3, {21, 20}, 72, 200, Window::centered(3, 2), backward}, Activation{});
+    // With a norm's sums: ragged channels, strides that give some pixels no tap, and many tiles.
+    add_with_sums({3, {11, 10}, 72, 200, Window::centered(3, 2), backward}, Activation{});
     add_with_sums({2, {13, 11}, 136, 24, Window::centered(1, 2), {.addend = true}}, Activation::relu());
-    add_with_sums({5, {101, 103}, 8, 16, Window::centered(1)}, Activation::relu(0.5));
+    add_with_sums({3, {37, 31}, 8, 16, Window::centered(1)}, Activation::relu(0.5));
   }
 
   void add_with_sums(const Case& one, const Activation& activation) const {

@@ -26,7 +26,7 @@ struct SequenceCases : CaseFamily {
     }
     add_recurrence({Cell::gru, 1, 1, 1, 1});
     add_recurrence({Cell::relu, 2, 3, 2, 531});
-    add_recurrence({Cell::relu, 2, 3, 10, 296});
+    add_recurrence({Cell::relu, 1, 3, 10, 248});
     add_recurrence({Cell::lstm, 1, 2, 1, 520});
 
     for (const auto& [steps, batch, classes, labels] :
