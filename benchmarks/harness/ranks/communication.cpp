@@ -76,13 +76,14 @@ double time_all_reduce(Device& device, Communicator& communicator, Ranks& ranks,
       device.allocator().allocate({type.bytes(), Space::device, Category::communication, "probe"});
   device.fill(values.get(), 0, type.bytes());
   std::vector<double> times;
-  for (double spent = 0; times.size() < kLeastRuns || (times.size() < kMostRuns && spent < budget_seconds);
-       spent += times.back()) {
+  double spent = 0;
+  while (times.size() < kLeastRuns || (times.size() < kMostRuns && spent < budget_seconds)) {
     const Stopwatch watch;
     communicator.start(device, 0, {type.dtype, {{values.get(), type.count()}}});
     communicator.finish(device, 0);
     device.synchronize();
     ranks.sum({&times.emplace_back(watch.seconds() / ranks.size), 1});
+    spent += times.back();
   }
   return quantile(times, 0.5);
 }
