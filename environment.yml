@@ -2,7 +2,7 @@
 channels:
   - conda-forge
 dependencies:
-  - gxx=14.4
+  - gxx=16.2
   - sysroot_linux-64=2.28
   - cmake=4.4
   - ninja=1.13

@@ -25,9 +25,7 @@ install(DIRECTORY engine kernels datasets models DESTINATION include/tally
         FILES_MATCHING PATTERN *.h PATTERN *.cuh PATTERN *.inc PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY examples DESTINATION share/tally)
 
-if(POLICY CMP0207)
-  install(CODE "cmake_policy(SET CMP0207 NEW)")
-endif()
+install(CODE "cmake_policy(SET CMP0207 NEW)")
 # The system's libraries are the other machine's own. NVIDIA's are opened at run time, and never show up here.
 install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|mvec|dl|rt|pthread)\\.so" POST_EXCLUDE_REGEXES "^/(usr/)?lib")

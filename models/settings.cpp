@@ -41,7 +41,7 @@ int64_t Settings::integer(const std::string& name, int64_t least, int64_t most) 
 }
 
 const std::string& Settings::choice(const std::string& name, const std::vector<std::string>& valid) const {
-  if (std::ranges::count(valid, text(name)) == 0) fail_unknown(name, text(name), valid);
+  if (!std::ranges::contains(valid, text(name))) fail_unknown(name, text(name), valid);
   return text(name);
 }
 

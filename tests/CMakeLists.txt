@@ -27,7 +27,8 @@ set_tests_properties(Ranks.TrainTogetherOnTwoHostsOverTcp PROPERTIES SKIP_RETURN
                      PASS_REGULAR_EXPRESSION "Best epoch.*2 nodes x 1" ENVIRONMENT TALLY_PROGRAM=$<TARGET_FILE:bench_train>)
 add_test(NAME Package.BuildsTheExamplesOutsideTheTree
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DCXX=${CMAKE_CXX_COMPILER} -DNINJA=${CMAKE_MAKE_PROGRAM}
-                 -DNVCC=${CMAKE_CUDA_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/plugin/build_outside.cmake)
+                 -DNVCC=${CMAKE_CUDA_COMPILER} -DCUDA_HOST=${CMAKE_CUDA_HOST_COMPILER}
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/plugin/build_outside.cmake)
 
 set_property(SOURCE benchmarks/ranks_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS TALLY_MPIRUN="${TALLY_MPIRUN}")
 target_compile_definitions(tally_tests PRIVATE TALLY_HAS_CUDA=$<TARGET_EXISTS:tally_cuda>)

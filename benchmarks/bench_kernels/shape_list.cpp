@@ -56,7 +56,7 @@ int64_t parse_value(const std::string& column, std::string text) {
     require(text == "0" || text == "false" || text == "n" || text == "no", "expected 0 or 1, not '{}'", text);
     return 0;
   }
-  if (text.find("e+") != std::string::npos) text = fmt::format("{}", parse_number(text));
+  if (text.contains("e+")) text = fmt::format("{}", parse_number(text));
   return parse_integer(text, column.starts_with("pad") ? 0 : 1, kLargestSize);
 }
 
@@ -90,7 +90,7 @@ class ShapeTable {
       const Cells labels = split_line(row, delimiter);
       for (const Layout& layout : kLayouts) {
         const auto is_there = [&](const std::string& name) {
-          return std::ranges::count(labels, plain(name), plain) > 0;
+          return std::ranges::contains(labels, plain(name), plain);
         };
         if (!std::ranges::all_of(layout.columns, is_there)) continue;
         layout_ = &layout;
@@ -111,7 +111,7 @@ class ShapeTable {
         require(places_.emplace(*column, place).second, "{}: there are two columns '{}'", lines_.place(),
                 *column);
       } else if (!labels[place].empty()) {
-        require(std::ranges::count(kLayouts[2].columns, plain(labels[place]), plain) == 0 ||
+        require(!std::ranges::contains(kLayouts[2].columns, plain(labels[place]), plain) ||
                     layout_->kind != ShapeKind::gemm,
                 "{}: give both of the columns a_t and b_t, or neither", lines_.place());
         fmt::print(stderr, "{}: the column '{}' is not used.\n", lines_.place(), labels[place]);

@@ -34,7 +34,7 @@ fs::path program_of(const fs::path& build) {
 Words command_of(const Words& side, const Words& shared) {
   const bool has_build = starts_with_path(side);
   Words command{has_build ? program_of(side[0]) : own_program()};
-  command.insert(command.end(), shared.begin(), shared.end());
+  command.append_range(shared);
   command.insert(command.end(), side.begin() + (has_build ? 1 : 0), side.end());
   require<UsageError>(
       std::ranges::any_of(command, [](const std::string& word) { return word.starts_with("--model"); }),

@@ -97,7 +97,7 @@ class Data final : public CommandState {
     require<UsageError>(words_.size() <= (action == "fetch" ? 2 : 1), "unexpected argument '{}'",
                         words_.back());
     for (Text option : given_) {
-      require<UsageError>(std::ranges::count(kOptionsOfAction.at(action), option) > 0,
+      require<UsageError>(std::ranges::contains(kOptionsOfAction.at(action), option),
                           "data {} has no option {}", action, option);
     }
     if (action == "bench") return bench_loaders(options_.configuration(), bench_);

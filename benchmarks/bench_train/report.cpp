@@ -95,7 +95,7 @@ Json read_distinct_results(const std::vector<fs::path>& sources) {
       // The summary of several seeds stands for them.
       const fs::path folder = file.parent_path();
       if (folder.filename().string().starts_with(kSeedPrefix) &&
-          std::ranges::count(files, folder.parent_path() / kRunsFile) > 0)
+          std::ranges::contains(files, folder.parent_path() / kRunsFile))
         continue;
       Json result = read_result(file);
       if (seen.insert(result.dump()).second) results.push_back(trimmed(std::move(result), file));

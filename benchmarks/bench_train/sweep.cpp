@@ -14,7 +14,7 @@ using Text = const std::string&;
 using Words = std::vector<std::string>;
 
 std::string one_of(Text text, const Words& valid) {
-  if (std::ranges::count(valid, text) == 0) fail_unknown("value", text, valid);
+  if (!std::ranges::contains(valid, text)) fail_unknown("value", text, valid);
   return text;
 }
 
@@ -25,7 +25,7 @@ void require_options_of(Text task, const Words& words) {
     const Command command = state->command();
     for (Text word : command.name == task ? words : Words()) {
       const std::string name = word.substr(0, word.find('='));
-      require<UsageError>(std::ranges::count(command.options, name, &Option::name) > 0,
+      require<UsageError>(std::ranges::contains(command.options, name, &Option::name),
                           "the cases run {}, which has no option {}", task, name);
     }
   }
@@ -122,7 +122,7 @@ class Sweep final : public CommandState {
       if (option == "--model") {
         std::ranges::for_each(values, find_model);
         std::erase_if(cases, [&](const SweepCase& one) {
-          return std::ranges::count(values, one.options[0].second) == 0;
+          return !std::ranges::contains(values, one.options[0].second);
         });
         continue;
       }

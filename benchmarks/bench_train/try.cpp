@@ -66,7 +66,7 @@ class Try final : public CommandState {
 
     const auto command_with = [&](const char* option) {
       std::vector<std::string> command{own_program(), option, op + '=' + name};
-      command.insert(command.end(), shared_.begin(), shared_.end());
+      command.append_range(shared_);
       return command;
     };
     const Comparison comparison =

@@ -36,7 +36,7 @@ KernelCheck::KernelCheck(Device& device, const std::string& filter) : device_(de
   for (const Variant& variant : all_variants()) {
     if (variant.backend != device.info().backend) continue;
     names.push_back(fmt::format("{}/{}", variant.op->name, variant.name));
-    if (names.back().find(filter) != std::string::npos) rows_.try_emplace(name_of(variant));
+    if (names.back().contains(filter)) rows_.try_emplace(name_of(variant));
   }
   if (rows_.empty()) fail_unknown("kernel", filter, names);
 }

@@ -172,7 +172,7 @@ std::vector<Option> ConfigurationOptions::for_planning_and(const std::vector<std
   std::vector<std::string> all{"--model",      "--set",          "--batch-size", "--device",
                                "--precision",  "--data",         "--threads",    "--optimize",
                                "--passes-off", "--memory-limit", "--plugin",     "--seed"};
-  all.insert(all.end(), names.begin(), names.end());
+  all.append_range(names);
   return only(all);
 }
 
@@ -203,7 +203,7 @@ std::vector<Precision> ConfigurationOptions::precisions(const Device& device) co
   std::vector<Precision> all = precisions_of(device);
   if (!precision_given_) return all;
   const Precision given = configuration_.runtime.precision;
-  require<UsageError>(std::ranges::count(all, given) > 0, "{} has {}, but not {}", device.info().name,
+  require<UsageError>(std::ranges::contains(all, given), "{} has {}, but not {}", device.info().name,
                       fmt::join(all, " and "), given);
   return {given};
 }

@@ -145,7 +145,7 @@ void Session::load_weights() const {
   HostTensors weights = read_safetensors(*configuration_.weights, &stored);
   // All else in a checkpoint has a slash in its name.
   if (stored.contains("run"))
-    std::erase_if(weights, [](const auto& named) { return named.first.find('/') != std::string::npos; });
+    std::erase_if(weights, [](const auto& named) { return named.first.contains('/'); });
   workload().load_weights(device_, weights);
   // Files from elsewhere say nothing of their data.
   for (const auto& [name, value] : workload().data_fingerprints()) {
@@ -160,7 +160,7 @@ void Session::share_statistics() const {
   const ParameterStore& store = workload().parameters();
   std::vector<Variable*> statistics = store.saved();
   std::erase_if(statistics,
-                [&](Variable* variable) { return std::ranges::count(store.weights(), variable) > 0; });
+                [&](Variable* variable) { return std::ranges::contains(store.weights(), variable); });
   std::string bytes;
   for (Variable* statistic : statistics) {
     const HostTensor values = read_variable(device_, *statistic);

@@ -35,7 +35,7 @@ std::optional<size_t> find_name(const Cells& labels, Names names) {
 }
 
 bool has_extension(const std::string& path, std::initializer_list<std::string_view> extensions) {
-  return std::ranges::count(extensions, normalize_transcript(fs::path(path).extension().string())) > 0;
+  return std::ranges::contains(extensions, normalize_transcript(fs::path(path).extension().string()));
 }
 
 bool starts_with_audio(const Cells& cells) { return cells.size() > 1 && is_audio_name(cells[0]); }

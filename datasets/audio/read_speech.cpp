@@ -36,7 +36,7 @@ Paths find_split(const fs::path& folder, const Words& usual) {
     std::error_code ignored;  // What cannot be examined is reported when it is opened.
     if (fs::is_directory(path, ignored)) {
       folders.push_back(path);
-    } else if (std::ranges::count(extensions, words.back()) > 0) {
+    } else if (std::ranges::contains(extensions, words.back())) {
       manifests.push_back(path);
     }
   }

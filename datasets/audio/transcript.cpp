@@ -21,7 +21,7 @@ void split_characters(std::string_view text, Words& characters) {
 }
 
 bool is_one_of(std::string_view characters, std::string_view character) {
-  return characters.find(character) != std::string_view::npos;
+  return characters.contains(character);
 }
 
 int64_t edit_distance(const Words& from, const Words& to) {

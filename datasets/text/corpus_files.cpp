@@ -73,7 +73,7 @@ std::string choose_split(const std::string& given, const UsualNames& usual, std:
   if (!given.empty()) return given;
   std::erase(present, taken);
   for (const std::string& name : usual.names) {
-    if (std::ranges::count(present, name) > 0) return name;
+    if (std::ranges::contains(present, name)) return name;
     std::vector<std::string> longer;
     std::ranges::copy_if(present, std::back_inserter(longer), [&](const std::string& other) {
       return other.starts_with(name) && std::isalpha(static_cast<unsigned char>(other[name.size()])) == 0;
@@ -230,7 +230,7 @@ CorpusFiles find_corpus_files(const fs::path& data, const CorpusNames& names) {
   }
 
   const Listing listing = list_folder(data);
-  if (std::ranges::count(listing.tables, names.train) > 0)
+  if (std::ranges::contains(listing.tables, names.train))
     return find_tables(data / names.train, names, listing.tables);
   const bool has_two_sides =
       std::ranges::any_of(listing.splits, [](const auto& split) { return split.second.size() > 1; });

@@ -22,7 +22,7 @@ bool is_utf8_text(std::string_view line) {
   std::mbstate_t state{};
   const auto* first = reinterpret_cast<const char8_t*>(line.data());
   return utf8.length(state, first, first + line.size(), line.size()) == std::ssize(line) &&
-         line.find('\0') == std::string_view::npos;
+         !line.contains('\0');
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ void split_words(std::string_view text, Words& words) {
 
 std::string separate_punctuation(std::string_view text) {
   std::string plain = replace_all(text, "<skipped>", "");
-  if (plain.find('&') != std::string::npos) {
+  if (plain.contains('&')) {
     for (const auto& [entity, letter] :
          {std::pair{"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"}, {"&gt;", ">"}}) {
       plain = replace_all(plain, entity, letter);

@@ -68,7 +68,7 @@ int64_t pack_by_lifetime(std::span<Block> blocks) {
   for (const Group& group : groups) {
     const int64_t base = lowest_free_base(group, placed);
     group.move_by(base);
-    placed.insert(placed.end(), group.blocks.begin(), group.blocks.end());
+    placed.append_range(group.blocks);
     arena_bytes = std::max(arena_bytes, base + group.extent);
   }
   return round_up(arena_bytes, kBlockAlignment);

@@ -50,7 +50,7 @@ Variable& ParameterStore::add_statistic(std::string name, Shape shape, const Ini
 
 Variable& ParameterStore::add_state(std::string name, TensorType type, Category category,
                                     Initializer initializer) {
-  require(std::ranges::count(variables_, name, &Variable::name) == 0, "two variables are named '{}'", name);
+  require(!std::ranges::contains(variables_, name, &Variable::name), "two variables are named '{}'", name);
   return variables_.emplace_back(std::move(name), std::move(type), category, std::move(initializer));
 }
 
@@ -92,7 +92,7 @@ void ParameterStore::write_weights(Device& device, const HostTensors& values) co
   for (const auto& [name, tensor] : values) {
     // PyTorch saves a count with each batch norm, which a fixed momentum has no use for.
     require(
-        name.ends_with(".num_batches_tracked") || std::ranges::count(variables_, name, &Variable::name) > 0,
+        name.ends_with(".num_batches_tracked") || std::ranges::contains(variables_, name, &Variable::name),
         "the model has no weight '{}'; are these the weights of a larger one?", name);
   }
   for (Variable* weight : saved_) {

@@ -26,7 +26,7 @@ Tensor apply_scalar(Scalar function, const std::vector<Operand>& operands) {
     std::transform(other.rbegin(), other.rend(), shape.rbegin(), shape.rbegin(), std::ranges::max);
   }
   attributes.expression.push_back(result);
-  const auto has = [&](DType dtype) { return std::ranges::count(inputs, dtype, &Tensor::dtype) > 0; };
+  const auto has = [&](DType dtype) { return std::ranges::contains(inputs, dtype, &Tensor::dtype); };
   attributes.type.dtype = has(DType::bf16) && !has(DType::f32) ? DType::bf16 : DType::f32;
   return record(kPointwise, inputs, attributes).output();
 }

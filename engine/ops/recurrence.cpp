@@ -249,7 +249,7 @@ RecurrenceDimensions recurrence_dimensions(const Node& node) {
 Tensors recurrence(Cell cell, const Tensors& projected, const Tensors& weights, Tensor lengths) {
   const int directions = static_cast<int>(projected.size());
   Tensors inputs{concat(projected), lengths};
-  inputs.insert(inputs.end(), weights.begin(), weights.end());
+  inputs.append_range(weights);
   return split_evenly(record(kRecurrence, inputs, RecurrenceAttributes{cell, directions}).output(),
                       directions);
 }

@@ -50,7 +50,7 @@ const Node& record_batch(const Group& batch, const Rewriter& rewriter, Graph& gr
   PointwiseBatchAttributes attributes{batch.members[0]->as<PointwiseAttributes>().expression};
   Tensors inputs;
   for (const Node* member : batch.members) {
-    std::ranges::copy(rewriter(member->inputs), std::back_inserter(inputs));
+    inputs.append_range(rewriter(member->inputs));
     attributes.types.push_back(member->types[0]);
   }
   Origin origin = batch.members[0]->origin;

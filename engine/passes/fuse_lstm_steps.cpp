@@ -18,7 +18,7 @@ Graph fuse_lstm_steps(const Graph& graph, const PassTarget& target) {
 
     Tensors inputs = cell.inputs;
     inputs.erase(inputs.begin() + fed);
-    inputs.insert(inputs.end(), product.inputs.begin(), product.inputs.end());
+    inputs.append_range(product.inputs);
     const Node& step = record(forward ? kLstmStep : kLstmStepGrad, rewriter(inputs), product.attributes);
     if (!target.has_kernel(step)) return std::nullopt;
     if (forward) rewriter.replace(product, {step.output(2)});

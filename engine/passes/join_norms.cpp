@@ -25,12 +25,12 @@ Graph expose_steps(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Rewriter& rewriter) -> std::optional<Tensors> {
     if (node.is(kBatchNorm)) return kBatchNorm.decompose(node, rewriter(node.inputs));
     if (!node.is(kTrackMoments)) return std::nullopt;
-    std::ranges::copy(rewriter(node.inputs), std::back_inserter(waiting));
+    waiting.append_range(rewriter(node.inputs));
     ++next;
     // A second update of the same statistics stays apart, for the planner to refuse.
     const bool joins_next = next != updates.end() &&
                             (*next)->attributes.description() == node.attributes.description() &&
-                            std::ranges::count(waiting, rewriter((*next)->inputs[0])) == 0;
+                            !std::ranges::contains(waiting, rewriter((*next)->inputs[0]));
     if (joins_next) return Tensors{};
     const Scope scope(rewriter.graph(), "running statistics");
     return record(kTrackMoments, std::exchange(waiting, {}), node.attributes).outputs();
@@ -99,7 +99,7 @@ std::optional<Tensors> writing_in_place(const Node& concatenation, const Rewrite
     const Node& producer = rewriter(old).node();
     if (readers.has_one(old) && takes_in(producer)) {
       joined.parts.push_back(producer.as<NormAttributes>().parts[0]);
-      inputs.insert(inputs.end(), producer.inputs.begin(), producer.inputs.end());
+      inputs.append_range(producer.inputs);
     } else {
       const Stretch source = source_of(rewriter(old));
       joined.parts.push_back({old.shape().back(), source.start, 0, true});

@@ -17,7 +17,7 @@ bool are_steps_of_one_sum(const Node& a, const Node& b) {
   const std::vector<int> summed = summed_inputs(a);
   if (summed.empty() || a.op != b.op || a.signature() != b.signature()) return false;
   for (int input = 0; input < std::ssize(a.inputs); ++input) {
-    if (a.inputs[input] != b.inputs[input] && std::ranges::count(summed, input) == 0) return false;
+    if (a.inputs[input] != b.inputs[input] && !std::ranges::contains(summed, input)) return false;
   }
   return true;
 }

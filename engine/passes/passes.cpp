@@ -48,7 +48,7 @@ constexpr std::array kPipeline{
 std::vector<std::string> optional_passes() {
   std::vector<std::string> names;
   for (const Pass& pass : kPipeline) {
-    if (pass.is_needed == nullptr && std::ranges::count(names, pass.name) == 0) names.emplace_back(pass.name);
+    if (pass.is_needed == nullptr && !std::ranges::contains(names, pass.name)) names.emplace_back(pass.name);
   }
   names.emplace_back(kLanesPass);
   return names;

@@ -157,7 +157,7 @@ class Replicator {
   void copy_with_sums(const Node& node) {
     Tensors inputs = rewriter_(node.inputs);
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (std::ranges::count(trained_, node.inputs[index], &Trained::gradient) == 0) continue;
+      if (!std::ranges::contains(trained_, node.inputs[index], &Trained::gradient)) continue;
       if (sums_.empty()) finish_all();
       inputs[index] = sums_.at(node.inputs[index].id());
     }
@@ -179,7 +179,7 @@ class Replicator {
     }
     if (own.size() > kScalars) record(*update.op, own, update.attributes);
     const Scope phase(rewriter_.graph(), Phase::communication);
-    weights.insert(weights.end(), finished_.begin(), finished_.end());
+    weights.append_range(finished_);
     record(kShareVariables, weights, SharingAttributes{owners});
   }
 

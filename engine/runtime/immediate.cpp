@@ -31,7 +31,7 @@ void Immediate::run(const Node& node) {
   HostTensors given;
   for (const Tensor& input : node.inputs) {
     const std::string name = std::to_string(inputs.size());
-    if (std::ranges::count(updated, std::ssize(inputs)) > 0 && input.node().is(kVariable)) {
+    if (std::ranges::contains(updated, std::ssize(inputs)) && input.node().is(kVariable)) {
       inputs.push_back(alone.read(*input.node().as<VariableAttributes>().variable));
     } else {
       inputs.push_back(alone.input(name, input.type()));

@@ -185,7 +185,7 @@ class PlanMaker {
       const Block& dying = storage_.blocks[under[0]];
       const int heir = storage_.blocks_under(node.output())[0];
       const auto readers = std::ranges::count_if(node.inputs, [&](const Tensor& input) {
-        return std::ranges::count(storage_.blocks_under(input), under[0]) > 0;
+        return std::ranges::contains(storage_.blocks_under(input), under[0]);
       });
       if (dying.last == launch && dying.category != Category::input &&
           dying.bytes == storage_.blocks[heir].bytes && readers == 1 &&

@@ -16,7 +16,7 @@ Runtime::Runtime(Device& device, RuntimeOptions options)
                       "tf32 needs a GPU; on the CPU use fp32 or bf16");
   const std::vector<std::string> passes = optional_passes();
   for (const std::string& name : options_.passes_off) {
-    if (std::ranges::count(passes, name) == 0) fail_unknown("pass", name, passes);
+    if (!std::ranges::contains(passes, name)) fail_unknown("pass", name, passes);
   }
   if (!options_.optimize) options_.passes_off.insert(passes.begin(), passes.end());
 }

@@ -107,8 +107,8 @@ double relative_error(const HostTensor& actual, const HostTensor& expected) {
 
 double error_tolerance(const Node& node, Precision precision) {
   // Three roundings of bf16's 8 bits or tf32's 11; for fp32, a long sum's worth of its 24.
-  const bool narrow = std::ranges::count(node.inputs, DType::bf16, &Tensor::dtype) > 0 ||
-                      std::ranges::count(node.types, DType::bf16, &TensorType::dtype) > 0;
+  const bool narrow = std::ranges::contains(node.inputs, DType::bf16, &Tensor::dtype) ||
+                      std::ranges::contains(node.types, DType::bf16, &TensorType::dtype);
   if (narrow) return 3 * 0x1p-8;
   if (precision == Precision::tf32) return 3 * 0x1p-11;
   // A filter's gradient sums millions of products, and rounding errors grow with the root of their number.

@@ -1,5 +1,5 @@
 # Kernel variants outside Tally's tree. docs/writing-a-kernel.md says how to build and try them.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(tally_example LANGUAGES CXX)
 
 find_package(tally REQUIRED)

@@ -1,10 +1,9 @@
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90a-real 90-virtual)
 endif()
-if(NOT DEFINED CMAKE_CUDA_HOST_COMPILER)
-  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
-endif()
 enable_language(CUDA)
+# nvcc's host compiler is an older one, whose libraries must not take the place of ours.
+list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES INCLUDE REGEX "/targets/")
 find_package(CUDAToolkit 13 REQUIRED)
 
 # CUDNN_ROOT and NCCL_ROOT name installations outside the toolkit and the system's folders.

@@ -73,8 +73,8 @@ Launch prepare(const Node& node, const KernelContext& context) {
         std::exchange(blocks, blocks + threads_for(count / pack_length(layout)).blocks);
     table.resize(table.size() + 1 + member->inputs.size());
     table.insert(table.end(), {first_block, blocks, count});
-    table.insert(table.end(), layout.extents.begin(), layout.extents.end());
-    for (const auto& strides : layout.strides) table.insert(table.end(), strides.begin(), strides.end());
+    table.append_range(layout.extents);
+    for (const auto& strides : layout.strides) table.append_range(strides);
   }
   const size_t stride = table.size() / node.types.size();
   table.resize(stride * table_length(node));

@@ -58,7 +58,7 @@ Outputs suppress(const Node& node, const Inputs& inputs) {
       if (has_area(box) && std::ranges::none_of(kept, conflicts)) kept.push_back(row);
     }
     kept.resize(attributes.capacity, -1);
-    rows.insert(rows.end(), kept.begin(), kept.end());
+    rows.append_range(kept);
   }
   return {rows};
 }

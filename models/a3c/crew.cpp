@@ -58,7 +58,7 @@ WorkerMemory Crew::memory() const {
   for (const Node* node : program.plan().graph.live_nodes()) {
     if (!node->is(kVariable)) continue;
     const Variable& variable = *node->as<VariableAttributes>().variable;
-    const bool is_shared = std::ranges::count(first.copy.weights(), &variable) == 0;
+    const bool is_shared = !std::ranges::contains(first.copy.weights(), &variable);
     memory.extra_bytes -= count * round_up(variable.type.bytes(), kBlockAlignment);
     const int64_t repeats = is_shared ? (count - 1) * variable.type.bytes() : 0;
     ledger.peak_bytes -= repeats;

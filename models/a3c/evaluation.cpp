@@ -19,7 +19,7 @@ std::vector<double> Referee::scores(Random random) const {
   Rollout rollout = recipe_.start(random.fork("games"));
   std::vector<double> scores(episodes);
   std::vector<bool> is_over(episodes);
-  for (int64_t step = 0; std::ranges::count(is_over, false) > 0; ++step) {
+  for (int64_t step = 0; std::ranges::contains(is_over, false); ++step) {
     rollout.tensors[kNoise] = sampling_noise(episodes, recipe_.game.actions, random.fork(step));
     const HostTensor actions = act_->run(rollout.tensors).read("actions");
     const Outcome outcome = rollout.play(0, actions.elements<int32_t>());

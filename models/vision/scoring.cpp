@@ -41,7 +41,7 @@ Quality Scorer::score(const std::shared_ptr<const ImageSet>& images, const std::
       const auto best = std::span(guesses).subspan(row * width, width);
       loss += losses[row];
       top1 += best[0] == label ? 100 : 0;
-      top5 += std::ranges::count(best, label) > 0 ? 100 : 0;
+      top5 += std::ranges::contains(best, label) ? 100 : 0;
       if (!outputs) continue;
       std::string& line =
           lines.emplace_back(fmt::format("{:?}\t{:?}", images->name(index), classes.at(label)));

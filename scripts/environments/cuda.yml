@@ -2,7 +2,7 @@
 channels:
   - conda-forge
 dependencies:
-  - cuda-version=13.1
+  - cuda-version=13.2
   - cuda-nvcc-impl
   - cuda-cudart-static
   - cuda-driver-dev

@@ -2,5 +2,5 @@
 channels:
   - conda-forge
 dependencies:
-  - cuda-version=13.1
+  - cuda-version=13.2
   - libcudnn-dev=9

@@ -15,6 +15,7 @@ using test::Outcome;
 using test::run;
 using test::Words;
 using testing::HasSubstr;
+// NOLINTNEXTLINE(misc-unused-using-decls): the check misses uses of an operator.
 using test::operator+;
 
 Outcome run_small(const Words& more, const std::string& program = "bench_train") {
@@ -22,7 +23,7 @@ Outcome run_small(const Words& more, const std::string& program = "bench_train")
               "--device",     "cpu",
               "--batch-size", "8",
               "--set",        "hidden=32,length=5,pairs=64,source_vocabulary=50,target_vocabulary=40,beam=2"};
-  words.insert(words.end(), more.begin(), more.end());
+  words.append_range(more);
   return run(program, words);
 }
 
@@ -103,7 +104,7 @@ TEST(BenchTrain, OneStepHasANullInterval) {
 TEST(BenchTrain, DivergenceGivesStatus1AndNoThroughput) {
   for (const Words& words : {Words{"--steps", "1", "--warmup", "0"}, Words{"train"}}) {
     Words all{"--set", "learning_rate=1e30", "--json", "-"};
-    all.insert(all.end(), words.begin(), words.end());
+    all.append_range(words);
     const Outcome outcome = run_small(all);
     EXPECT_EQ(outcome.status, 1);
     EXPECT_EQ(outcome.result().at("status"), "diverged");

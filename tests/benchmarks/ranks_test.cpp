@@ -113,8 +113,7 @@ TEST(Ranks, ThreeSamplesAreEachCountedOnceAndWeighedAlike) {
   train_into(folder, "one", words + Words{"--batch-size", "4"});
   // Two and one; then one each, and a rank with none.
   for (const auto& [ranks, batch] : {std::pair{"2", "2"}, {"4", "1"}}) {
-    const fs::path weights =
-        train_into(folder, ranks, words + Words{"--batch-size", batch, "--ranks", ranks});
+    train_into(folder, ranks, words + Words{"--batch-size", batch, "--ranks", ranks});
     EXPECT_NEAR(scores(ranks).at("epochs").at(0).at("loss"), scores("one").at("epochs").at(0).at("loss"),
                 1e-5);
     EXPECT_NEAR(scores(ranks).at("test").at("perplexity"), scores("one").at("test").at("perplexity"), 1e-4);
@@ -233,7 +232,7 @@ std::optional<pid_t> find_process(const std::string& first, const std::string& s
   for (const fs::path& process : fs::directory_iterator("/proc")) {
     std::stringstream variables;
     variables << std::ifstream(process / "environ").rdbuf();
-    if (variables.str().find(first) != std::string::npos && variables.str().find(second) != std::string::npos)
+    if (variables.str().contains(first) && variables.str().contains(second))
       return std::stoi(process.filename());
   }
   return std::nullopt;

@@ -117,7 +117,7 @@ TEST(Counters, AreNumbersOrNullInEveryReport) {
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const json row = json::parse(test::read_file(folder / "out.json")).at("benchmarks").at(0);
   EXPECT_THAT(outcome.out, testing::Not(HasSubstr("nan")));
-  if (outcome.err.find("counters are null") == std::string::npos) {
+  if (!outcome.err.contains("counters are null")) {
     EXPECT_GT(row.at("instructions"), 100);
   } else {
     EXPECT_TRUE(row.at("instructions").is_null() && row.at("cache_misses").is_null());

@@ -140,7 +140,7 @@ TEST(Suite, CoversTheEightModelsWithAndWithoutOptimisation) {
     const std::vector<SweepCase> cases = tbd_suite(quick, false);
     for (const SweepCase& one : cases) {
       names.insert(one.name({}));
-      if (one.task == "benchmark" && std::ranges::count(one.words({}), "--optimize=none") > 0)
+      if (one.task == "benchmark" && std::ranges::contains(one.words({}), "--optimize=none"))
         models.insert(one.options.at(0).second);
     }
     EXPECT_EQ(models.size(), 8);

@@ -171,7 +171,7 @@ TEST(Passes, LeaveOneProductForEachOfSeq2SeqsWeightGradients) {
       return node->is(kMatmul) && node->as<MatmulAttributes>().transpose_a;
     });
     const auto matrices = std::ranges::count_if(step->store.weights(), [](const Variable* weight) {
-      return weight->type.shape.size() == 2 && weight->name.find("embedding") == std::string::npos;
+      return weight->type.shape.size() == 2 && !weight->name.contains("embedding");
     });
     EXPECT_EQ(products, matrices);
     EXPECT_EQ(count_nodes(graph, kAttentionKeyGrad), 1);

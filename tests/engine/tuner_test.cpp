@@ -37,10 +37,8 @@ bool register_copy() {
             .name = kNames[kind],
             .rank = kind,
             .deterministic = kind != unordered,
-            .supports =
-                [](const Node& node, const KernelContext&) {
-                  return node.as<Offer>().names.find(kNames[kind]) != std::string::npos;
-                },
+            .supports = [](const Node& node,
+                           const KernelContext&) { return node.as<Offer>().names.contains(kNames[kind]); },
             .prepare = [](const Node& node, const KernelContext& context) -> Launch {
               ++preparations;
               return [&device = context.device, bytes = node.types[0].bytes()](const Operands& operands) {

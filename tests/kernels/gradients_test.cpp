@@ -69,7 +69,7 @@ class Gradients : public testing::Test {
 
 TEST_F(Gradients, EveryDifferentiableOpHasASmallCase) {
   for (const Node* node : all_cases) {
-    EXPECT_TRUE(!is_differentiable(*node) || std::ranges::count(cases, node->op, &Node::op) > 0)
+    EXPECT_TRUE(!is_differentiable(*node) || std::ranges::contains(cases, node->op, &Node::op))
         << node->op->name;
   }
 }
@@ -92,7 +92,7 @@ TEST_F(Gradients, SecondOrderMatchesFiniteDifferences) {
     const Tensors gradients = grad(probed.weighted_sum(probed.outputs(false)), probed.sources);
     // A linear op's gradient depends on the arriving gradient alone, so that is varied too.
     Tensors sources = probed.sources;
-    sources.insert(sources.end(), probed.probes.begin(), probed.probes.end());
+    sources.append_range(probed.probes);
     const Tensor loss = probed.weighted_sum(gradients);
     EXPECT_TRUE(matches_finite_differences(loss, sources, values_of(probed.inputs))) << node->signature();
   }

@@ -22,7 +22,7 @@ Configuration small(const std::string& model, const std::vector<std::string>& mo
   } else {
     settings.insert(settings.end(), {"width=8", "image_size=107"});
   }
-  settings.insert(settings.end(), more.begin(), more.end());
+  settings.append_range(more);
   configuration.runtime.tuning.deterministic = true;
   return configuration;
 }

@@ -79,9 +79,8 @@ TEST_P(FasterRcnn, LearnsTheSyntheticTaskAndLeavesItsFrozenLayers) {
   EXPECT_GT(workload.evaluate(Split::test, folder / "found.png").at("map"), 0.4);
   EXPECT_GT(read_image(folder / "found.png").size.width, 1000);
   for (const auto& [name, after] : weights_of(*session)) {
-    const bool frozen = name.starts_with("conv1") || name.starts_with("layer1") ||
-                        name.find("bn") != std::string::npos ||
-                        name.find("downsample.1") != std::string::npos;
+    const bool frozen = name.starts_with("conv1") || name.starts_with("layer1") || name.contains("bn") ||
+                        name.contains("downsample.1");
     EXPECT_EQ(after.bytes == before.at(name).bytes, frozen) << name;
   }
 }

@@ -13,7 +13,7 @@ endfunction()
 
 run(${CMAKE_COMMAND} --install ${BUILD} --prefix "${folder}/tally")
 if(NVCC)
-  set(cuda -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_HOST_COMPILER=${CXX})
+  set(cuda -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_HOST_COMPILER=${CUDA_HOST})
 endif()
 run(${CMAKE_COMMAND} -S "${folder}/tally/share/tally/examples/plugin" -B "${folder}/build" -G Ninja
     -DCMAKE_MAKE_PROGRAM=${NINJA} -DCMAKE_CXX_COMPILER=${CXX} "-DCMAKE_PREFIX_PATH=${folder}/tally" ${cuda})

@@ -42,7 +42,7 @@ void compile_generated_kernels() {
   const std::string source = stem.string() + ".cpp";
   const std::string library = stem.string() + ".so";
   tally::write_atomically(source, [&](std::ostream& stream) { stream << text; });
-  tally::run_program({TALLY_COMPILER, "-std=c++20", "-w", "-shared", "-fPIC", "-Wl,-Bsymbolic",
+  tally::run_program({TALLY_COMPILER, "-std=c++23", "-w", "-shared", "-fPIC", "-Wl,-Bsymbolic",
                       "-fsanitize=alignment", "-fno-sanitize-recover=all", "-isystem", TALLY_TOOLKIT_HEADERS,
                       "-include", TALLY_LANGUAGE, source,
                       tally::library_directory() / "libtally_simulated_gpu.so", "-o", library});

@@ -5,7 +5,7 @@
 namespace tally::test {
 
 Words operator+(Words words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
+  words.append_range(more);
   return words;
 }
 

@@ -74,13 +74,13 @@ double share_of_change(const std::filesystem::path& actual, const std::filesyste
   double error = 0;
   double change = 0;
   for (const auto& [name, first] : start) {
-    if (name.find(".running_") != std::string::npos) continue;
+    if (name.contains(".running_")) continue;
     const std::vector<double> a = found.at(name).values(), b = wanted.at(name).values(),
                               before = first.values();
     // Adam's last moment is the mean square.
     const HostTensor* squares = nullptr;
     for (const auto& [key, moment] : state) {
-      if (key.starts_with("state/" + name + ":") && key.find("adam_") != std::string::npos) squares = &moment;
+      if (key.starts_with("state/" + name + ":") && key.contains("adam_")) squares = &moment;
     }
     for (size_t at = 0; at < a.size(); ++at) {
       // Adam makes full steps of a gradient that is only rounding, such as that of a key's bias.

@@ -32,7 +32,7 @@ testing::AssertionResult throws_with(const std::function<void()>& action,
   } catch (const Expected& error) {
     const std::string message = error.what();
     for (const std::string& word : words) {
-      if (message.find(word) == std::string::npos) {
+      if (!message.contains(word)) {
         return testing::AssertionFailure() << "'" << word << "' is not in: " << message;
       }
     }

@@ -72,7 +72,7 @@ void transfer(const std::string& url, const fs::path& file) {
   require(done.ending.status == 0,
           "cannot download {}: curl {}. Run this again to go on, or name another source with --mirror", url,
           done.ending.failure);
-  if (done.answer.find("text/html") != std::string::npos) {
+  if (done.answer.contains("text/html")) {
     fs::remove(partial);
     fail("{} is a web page, not the data. Name another source with --mirror", url);
   }

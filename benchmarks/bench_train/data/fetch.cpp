@@ -43,11 +43,11 @@ std::vector<RemoteFile> choose_files(const PublicDataSet& set, const Names& give
                       set.name);
   const Names& parts = given.empty() ? set.default_parts : given;
   for (const std::string& part : parts) {
-    if (std::ranges::count(parts_of(set), part) == 0) fail_unknown("part", part, parts_of(set));
+    if (!std::ranges::contains(parts_of(set), part)) fail_unknown("part", part, parts_of(set));
   }
   std::vector<RemoteFile> files = set.files;
   std::erase_if(files, [&](const RemoteFile& file) {
-    return !parts.empty() && std::ranges::count(parts, file.gives.front()) == 0;
+    return !parts.empty() && !std::ranges::contains(parts, file.gives.front());
   });
   return files;
 }

@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
+  return std::ranges::contains(words, word);
 }
 
 bool is_language(std::string_view extension) {
@@ -88,7 +88,7 @@ class Planner {
       return;
     }
 
-    if (name.ends_with("-ubyte") || (extension == "bin" && name.find("_batch") != std::string::npos)) {
+    if (name.ends_with("-ubyte") || (extension == "bin" && name.contains("_batch"))) {
       packed_folders_.insert(file.parent_path());
       add("packed image", [=](Faults&) {
         if (extension == "bin" && !zipped) check_cifar_batch(file);

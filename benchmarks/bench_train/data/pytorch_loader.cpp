@@ -11,7 +11,7 @@ namespace tally {
 
 PytorchRate time_pytorch_loader(const Session& session, int workers, double seconds) {
   const WorkloadOptions& options = session.options();
-  const bool is_classifier = std::ranges::count(options.settings.all(), "augment", &Setting::name) > 0;
+  const bool is_classifier = std::ranges::contains(options.settings.all(), "augment", &Setting::name);
   require<NoPytorchSide>(is_classifier || session.model().name == "wgan",
                          "only the models that read image folders have one, and {} does not",
                          session.model().name);

@@ -58,7 +58,7 @@ int launch_ranks(const Configuration& configuration, const LaunchOptions& option
           : std::vector<std::string>{"srun", "--mpi=pmix", "--kill-on-bad-exit", "--input=none"};
   words.insert(words.end(), {"-n", std::to_string(configuration.runtime.replication.ranks), own_program()});
   words.insert(words.end(), own_arguments().begin(), own_arguments().end());
-  words.insert(words.end(), options.more_arguments.begin(), options.more_arguments.end());
+  words.append_range(options.more_arguments);
 
   std::optional<Interrupts> interrupts(std::in_place);
   Child launcher(words, {.output = ChildOptions::Output::inherited, .own_group = true});

@@ -21,7 +21,7 @@ std::optional<std::string> value_of(const SweepCase& one, const std::string& opt
 const Model& model_of(const SweepCase& one) { return find_model(value_of(one, "--model").value()); }
 
 bool has_setting(const SweepCase& one, const std::string& name) {
-  return std::ranges::count(model_of(one).settings.all(), name, &Setting::name) > 0;
+  return std::ranges::contains(model_of(one).settings.all(), name, &Setting::name);
 }
 
 template <class Add>
@@ -53,7 +53,7 @@ void share_batch_out(SweepCase& one, const SweepAxes& axes) {
 
 std::vector<std::string> SweepCase::words(std::vector<std::string> shared) const {
   if (task != "benchmark") shared.insert(shared.begin(), task);
-  for (const auto& [option, value] : options) shared.push_back(option + '=' + value);
+  for (const auto& [option, value] : options) shared.push_back(fmt::format("{}={}", option, value));
   for (const std::string& setting : settings) shared.push_back("--set=" + setting);
   return shared;
 }
@@ -86,7 +86,7 @@ std::vector<SweepCase> product_of(const std::string& task, const SweepAxes& axes
       model_of(cases[0]).settings.text(key);
     multiply(cases, values, [&](SweepCase& one, const std::string& value) {
       if (!has_setting(one, key)) return;
-      one.settings.push_back(key + '=' + value);
+      one.settings.push_back(fmt::format("{}={}", key, value));
       if (values.size() > 1) one.label += '_' + one.settings.back();
     });
   }

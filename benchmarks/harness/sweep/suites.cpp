@@ -20,13 +20,12 @@ const std::vector<Subject> kTbd{{"resnet50", "image_size", {"112", "224", "448"}
                                 {"wgan", "image_size", {"32", "64", "128"}},
                                 {"a3c", "rollout", {"5", "10", "20"}}};
 
-/// Multiples of the default, from `least` to `most` times it.
-std::vector<std::string> batch_ladder(int64_t usual, double least, double most, double factor) {
+/// Doubles from a fraction of the default to a multiple of it.
+std::vector<std::string> batch_ladder(int64_t usual, int64_t divisor, int64_t multiple) {
   std::vector<std::string> sizes;
-  for (double size = std::max(static_cast<double>(usual) * least, 1.0);
-       sizes.size() < 2 || size <= static_cast<double>(usual) * most; size *= factor) {
-    sizes.push_back(fmt::format("{:.0f}", size));
-  }
+  for (int64_t size = std::max<int64_t>(usual / divisor, 1); sizes.size() < 2 || size <= usual * multiple;
+       size *= 2)
+    sizes.push_back(std::to_string(size));
   return sizes;
 }
 
@@ -50,7 +49,7 @@ std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu) {
     };
     const std::vector<std::string> at_default{std::to_string(usual)};
     const std::vector<std::string> ladder =
-        quick ? batch_ladder(usual, 0.25, 1, 2) : batch_ladder(usual, 0.125, on_gpu ? 8 : 4, 2);
+        quick ? batch_ladder(usual, 4, 1) : batch_ladder(usual, 8, on_gpu ? 8 : 4);
     add("benchmark", axes(ladder, "--optimize", {"all"}, true));
     add("benchmark", axes(quick ? at_default : ladder, "--optimize", {"none"}, true));
     SweepAxes by_size = axes(at_default, "--optimize", {"all", "none"}, false);

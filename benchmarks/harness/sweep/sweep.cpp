@@ -47,7 +47,7 @@ Json run_case(const SweepCase& one, const std::string& name, const SweepOptions&
   Words words = one.words(options.shared);
   words.insert(words.begin(), own_program());
   words.insert(words.end(), {"--json", "-"});
-  const bool in_pytorch = std::ranges::count(words, "--framework=pytorch") > 0;
+  const bool in_pytorch = std::ranges::contains(words, "--framework=pytorch");
   if (one.task == "train")
     words.insert(words.end(), {"--out", options.out / name, in_pytorch ? "--overwrite" : "--resume"});
 

@@ -176,7 +176,7 @@ HostTensors finish_resuming(const fs::path& path, const Session& session) {
   for (auto& [name, values] : saved) {
     if (name.starts_with(kBest))
       best[name.substr(kBest.size())] = std::move(values);
-    else if (name.find('/') == std::string::npos)
+    else if (!name.contains('/'))
       weights[name] = std::move(values);
   }
   workload.parameters().write_weights(session.device(), weights);

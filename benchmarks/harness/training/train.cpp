@@ -92,7 +92,7 @@ void require_usable_folder(const TrainingOptions& options, const Model& model) {
 Configuration for_scoring(Configuration configuration) {
   require<UsageError>(configuration.weights.has_value(),
                       "--epochs 0 only scores weights; name them with --weights");
-  if (std::ranges::count(find_model(configuration.model).settings.all(), kHoldout, &Setting::name) == 0)
+  if (!std::ranges::contains(find_model(configuration.model).settings.all(), kHoldout, &Setting::name))
     return configuration;
   // Weights that were trained here say so, and are scored on the part that their training held out.
   Metadata stored = read_safetensors_metadata(*configuration.weights);

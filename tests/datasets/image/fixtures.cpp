@@ -20,7 +20,7 @@ def expect(image, name):
 )";
   static const std::string kPython = baseline_python();
   std::vector<std::string> command{kPython, "-W", "ignore", "-c", kPrelude + script, folder.path()};
-  command.insert(command.end(), arguments.begin(), arguments.end());
+  command.append_range(arguments);
   run_program(command);
 }
 
