@@ -92,7 +92,7 @@ class VocReader {
   /// The list that the user named, or else the first usual one that has no training image.
   Ids choose_list(std::string_view role, const std::string& named, const std::vector<std::string>& usual,
                   const Ids& train) {
-    for (const std::string& name : named.empty() ? usual : std::vector{named}) {
+    for (const std::string& name : named.empty() ? std::span(usual) : std::span(&named, 1)) {
       Ids ids = read_list(name);
       require<UsageError>(!ids.empty() || named.empty(), "{}.txt is missing or empty",
                           (lists_ / name).string());

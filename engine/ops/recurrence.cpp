@@ -248,8 +248,8 @@ RecurrenceDimensions recurrence_dimensions(const Node& node) {
 
 Tensors recurrence(Cell cell, const Tensors& projected, const Tensors& weights, Tensor lengths) {
   const int directions = static_cast<int>(projected.size());
-  Tensors inputs{concat(projected), lengths};
-  inputs.append_range(weights);
+  Tensors inputs = weights;
+  inputs.insert(inputs.begin(), {concat(projected), lengths});
   return split_evenly(record(kRecurrence, inputs, RecurrenceAttributes{cell, directions}).output(),
                       directions);
 }

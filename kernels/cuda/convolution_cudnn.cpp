@@ -290,8 +290,8 @@ const RegisterVariant kAtomicForFilter(variant_for<false>(kConvolutionFilterGrad
 
 CudnnEngines cudnn_engines(const Node& node, Precision precision, const std::string& gpu_description) {
   CudnnEngines engines;
-  for (const EnginePlan& plan :
-       Problem{node, precision}.plans({nullptr, gpu_description}, true, kMostEngines)) {
+  const Problem problem{node, precision};
+  for (const EnginePlan& plan : problem.plans({nullptr, gpu_description}, true, kMostEngines)) {
     ++engines.count;
     engines.on_tensor_cores += plan.notes[CUDNN_NUMERICAL_NOTE_TENSOR_CORE] ? 1 : 0;
   }

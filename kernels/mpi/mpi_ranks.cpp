@@ -149,6 +149,8 @@ class MpiRanks final : public Ranks {
   }
 
   void abort(int status) override {
+    // The launcher drops what it has not yet forwarded of this rank's output, and tells nobody when it has.
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
     MPI_Abort(MPI_COMM_WORLD, status);
     std::_Exit(status);
   }

@@ -57,7 +57,10 @@ TEST_P(AgainstPytorch, ResNet50) {
 
 TEST_P(AgainstPytorch, Inception3) {
   const ScratchFolder folder;
-  expect_match(calmed(small("inception3"), folder));
+  Configuration configuration = small("inception3");
+  // bf16 flips some ReLUs on both sides. With few samples, one side often has far more of them by chance.
+  if (std::get<1>(GetParam()) == "bf16") configuration.batch_size = 24;
+  expect_match(calmed(configuration, folder));
 }
 
 TEST_P(AgainstPytorch, ResNet9) {
