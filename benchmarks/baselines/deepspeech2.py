@@ -20,6 +20,7 @@ RELU_CAP = 20.0
 FRAMES_A_STEP = 2
 STRIDES = [(FRAMES_A_STEP, 2), (1, 2)]
 PADDING = (5, 0)
+CUDNN_MOST_LABELS = 255
 # The cuDNN, oneDNN or native calls behind nn.RNN, nn.GRU and nn.LSTM.
 LAYERS: dict[str, Callable[..., tuple[Tensor, ...]]] = {
     "rnn": torch.rnn_relu,
@@ -107,6 +108,8 @@ class Model(Baseline):
             batch["real_time_major"] = packed.data % steps * clips + packed.data // steps
             key = f"lengths {lengths.tolist()}"
             batch[key], self._clips_a_step[key] = torch.empty(0), packed.batch_sizes
+        elif counts.max() <= CUDNN_MOST_LABELS:
+            batch["suits_cudnn"] = torch.empty(0)
         return batch
 
     def _norm(self, layer: str) -> list[Tensor]:
@@ -152,9 +155,11 @@ class Model(Baseline):
             padded = scores.new_zeros(-(-frames // FRAMES_A_STEP) * clips, len(output))
             scores = padded.index_copy_(0, batch["real_time_major"], scores)
         scores = scores.unflatten(0, (-1, clips))
-        return (
-            ctc_loss(scores, batch["labels"], batch["steps"], batch["label_counts"], reduction="sum") / clips
-        )
+        labelled = (scores, batch["labels"], batch["steps"], batch["label_counts"])
+        if scores.is_cuda and scores.dtype == torch.float32 and "suits_cudnn" in batch:
+            # ctc_loss copies to the host on its way here, which a CUDA graph cannot hold.
+            return torch._cudnn_ctc_loss(*labelled, 0, True, False)[0].sum() / clips
+        return ctc_loss(*labelled, reduction="sum") / clips
 
     def update(self, batch: Tensors) -> None:
         torch.nn.utils.clip_grad_norm_(self._trained, CLIP_NORM, foreach=True)

@@ -13,7 +13,7 @@ function tiles(result) {
     [recomputation?.extra_flops > 0 && recomputation.unlimited_bytes, bytes, "Without recomputation",
       `which adds ${percent(recomputation?.extra_flops / result.flops_per_step?.model)} of the model's FLOPs`],
     ...UTILIZATIONS.map(([key, title]) => [utilization?.[key], percent, title]),
-    [parameters, number, "Parameters"],
+    [parameters, count => `${number(count / 1e6)} M`, "Parameters"],
   ].filter(([value]) => isNumber(value));
   return shown.length > 0 && element("div", { className: "tiles wide" }, shown.map(([value, format, ...words]) =>
     element("div", { className: "card" }, element("b", {}, format(value)), words.map(note))));

@@ -35,6 +35,7 @@ constexpr std::array kPipeline{
     Pass{"lower", lower, [](const PassTarget&) { return true; }},
     Pass{"fuse_lstm_steps", fuse_lstm_steps},
     Pass{"fuse_sample_norm_sums", fuse_sample_norm_sums},
+    Pass{"unfold_thin_convolutions", unfold_thin_convolutions},
     Pass{"fuse_norm_sums", fuse_norm_sums},
     Pass{"pack_weights", pack_weights},
     Pass{"fuse_pointwise", fuse_pointwise},

@@ -59,6 +59,8 @@ Graph lower(const Graph& graph, const PassTarget& target);
 Graph fuse_lstm_steps(const Graph& graph, const PassTarget& target);
 /// Lets a sample norm's gradient take in the addition after it, and skip weight gradients that nothing reads.
 Graph fuse_sample_norm_sums(const Graph& graph, const PassTarget& target);
+/// Turns a convolution of an image's few colours into a 1x1 one of its patches, which tensor cores can take.
+Graph unfold_thin_convolutions(const Graph& graph, const PassTarget& target);
 /// Lets a convolution take a batch norm's sums over its result as that is written.
 Graph fuse_norm_sums(const Graph& graph, const PassTarget& target);
 /// Packs a weight once for all the small products that use it.

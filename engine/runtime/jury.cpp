@@ -13,6 +13,13 @@ RegisterArbiter::RegisterArbiter(Values (*evaluate)(const Node&, const Values&))
   evaluate_exactly = evaluate;
 }
 
+const Variant& plainest_variant(const Node& node, const KernelContext& context) {
+  const std::vector<const Variant*> variants = variants_for(node, context);
+  const auto found =
+      std::ranges::find_if(variants, [](const Variant* one) { return one->rank != kLastResort; });
+  return found != variants.end() ? **found : *variants.at(0);
+}
+
 Jury::Jury(const Node& node, const KernelContext& context, bool thorough)
     : node_(node), context_(context), thorough_(thorough), trial_(node, context) {}
 

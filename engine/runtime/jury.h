@@ -9,6 +9,10 @@ namespace tally {
 /// The rank of a variant that is too slow to be a witness or to be timed. It runs only where no other can.
 inline constexpr int kLastResort = -1000;
 
+/// For a kernel that hands part of its work to another op: the lowest rank above a last resort, if there is
+/// one.
+const Variant& plainest_variant(const Node& node, const KernelContext& context);
+
 /// Tells right kernels from wrong ones for one node. A kernel that agrees with the plainest other variant is
 /// right. Where they differ, float64 decides, so a wrong newcomer cannot outvote the kernel it was copied
 /// from.

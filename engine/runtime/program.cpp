@@ -10,6 +10,24 @@
 #include "engine/runtime/variables.h"
 
 namespace tally {
+namespace {
+
+struct Copy {
+  std::byte* to;
+  std::span<const std::byte> from;
+};
+
+constexpr size_t kPieceBytes = size_t{128} << 10;
+
+/// A GPU that does little with each byte would wait for one thread's copies.
+int staging_threads(const DeviceInfo& device, int64_t bytes, double flops) {
+  constexpr double kFlopsWhileAByteIsCopied = 1e4;
+  constexpr int64_t kBytesAThread = int64_t{512} << 10;
+  if (device.is_host || flops > kFlopsWhileAByteIsCopied * static_cast<double>(bytes)) return 1;
+  return static_cast<int>(std::clamp<int64_t>(bytes / kBytesAThread, 1, device.threads));
+}
+
+}  // namespace
 
 std::pair<const std::byte*, const TensorType&> Run::staged(const std::string& name) const {
   const auto port = plan_->outputs.find(name);
@@ -80,6 +98,7 @@ void Program::prepare() {
 }
 
 void Program::stage_inputs(const HostTensors& inputs, std::byte* staging) const {
+  std::vector<Copy> pieces;
   for (const auto& [name, port] : plan_.inputs) {
     std::byte* place = staging + port.staged_offset;
     if (name == kShareInput || name == kCarriesInput) {
@@ -92,8 +111,13 @@ void Program::stage_inputs(const HostTensors& inputs, std::byte* staging) const 
     require(given != inputs.end(), "the program needs an input '{}'", name);
     require(given->second.type == port.type, "input '{}' must be {}, not {}", name, port.type,
             given->second.type);
-    std::memcpy(place, given->second.bytes.data(), given->second.bytes.size());
+    const std::span bytes(given->second.bytes);
+    for (size_t at = 0; at < bytes.size(); at += kPieceBytes)
+      pieces.push_back({place + at, bytes.subspan(at, std::min(kPieceBytes, bytes.size() - at))});
   }
+  const int threads = staging_threads(runtime_.device().info(), plan_.input_bytes, flops_.executed);
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+  for (const Copy& piece : pieces) std::ranges::copy(piece.from, piece.to);
 }
 
 Run Program::run(const HostTensors& inputs) {

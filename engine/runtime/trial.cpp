@@ -218,8 +218,7 @@ double Trial::time(const Launch& launch, double give_up_seconds) {
 
   const std::unique_ptr<Replay> once = capture(launch, 1);
   // A GPU's graph is uploaded in its first run.
-  if (!is_host) seconds_of(*once);
-  double best = seconds_of(*once);
+  double best = is_host ? seconds_of(*once) : std::min(seconds_of(*once), seconds_of(*once));
   if (best > round_seconds && best > give_up_seconds) return best;
   const int repeats = std::clamp(static_cast<int>(round_seconds / best), 1, most_repeats);
   const std::unique_ptr<Replay> replay = capture(launch, repeats);

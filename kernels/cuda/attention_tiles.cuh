@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "engine/ops/multi_head_attention.h"
 #include "kernels/cuda/dropout.cuh"
 
@@ -29,7 +31,8 @@ struct Rows {
 
 template <int N, int Columns, class Body>
 __device__ void for_each_pack(const Body& body) {
-  for (int at = threadIdx.x * N; at < kTileTokens * Columns; at += kTileThreads * N)
+#pragma unroll 1
+  for (unsigned at = threadIdx.x * N; at < kTileTokens * Columns; at += kTileThreads * N)
     body(at / Columns, at % Columns);
 }
 
@@ -40,15 +43,27 @@ __device__ void with_head_packs(int width, const Body& body) {
   width % kWidest == 0 ? body.template operator()<kWidest>() : body.template operator()<1>();
 }
 
-/// The rest of the tile becomes zero.
+/// Starts to fill the tile; the rest of it becomes zero. All fetches up to `wait_for_tiles` travel together.
 template <class Element, int Columns>
 __device__ void fetch(Tile<Element, Columns>& tile, Rows<Element> source, int rows, int width) {
   with_head_packs<Element>(width, [&]<int N>() {
     for_each_pack<N, Columns>([&](int row, int column) {
-      *reinterpret_cast<Pack<Element, N>*>(&tile.at[row][column]) =
-          row < rows && column < width ? load<N>(source.from(row, column).first) : Pack<Element, N>{};
+      auto* pack = reinterpret_cast<Pack<Element, N>*>(&tile.at[row][column]);
+      if (row >= rows || column >= width) {
+        *pack = {};
+      } else if constexpr (N == 1) {
+        *pack = load<N>(source.from(row, column).first);
+      } else {
+        __pipeline_memcpy_async(pack, source.from(row, column).first, sizeof *pack);
+      }
     });
   });
+}
+
+__device__ inline void wait_for_tiles() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  __syncthreads();
 }
 
 /// Writes a product's sums out through `staging`, which nothing else may be using after the next barrier.

@@ -39,7 +39,14 @@ __device__ Pack<Element, N> store(Element* address, const Pack<float, N>& values
   Pack<Element, N> stored;
 #pragma unroll
   for (int lane = 0; lane < N; ++lane) stored.set(lane, values[lane]);
-  *reinterpret_cast<Pack<Element, N>*>(address) = stored;
+  if constexpr (sizeof stored == sizeof(uint4)) {
+    // As a built-in vector, or the compiler may store each bf16 by itself.
+    uint4 words;
+    memcpy(&words, &stored, sizeof words);
+    *reinterpret_cast<uint4*>(address) = words;
+  } else {
+    *reinterpret_cast<Pack<Element, N>*>(address) = stored;
+  }
   return stored;
 }
 

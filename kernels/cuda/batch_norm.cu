@@ -9,7 +9,8 @@ namespace tally::cuda {
 namespace {
 
 constexpr int kRowsInFlight = 4;
-constexpr int kBlocksAMultiprocessor = 4;
+/// As many as fit at once. A second wave would wait for its channels' factors again.
+constexpr int kBlocksAMultiprocessor = 2;
 /// A reduction's blocks are one cache line wide, which leaves it fewer summaries to merge.
 constexpr int kWidestMap = kWarp, kWidestReduction = 8;
 
@@ -23,7 +24,7 @@ struct Tiling {
     const int64_t across = ceil_div(packs, stretches);
     const int64_t down = kBlockThreads / across;
     const int64_t segments =
-        std::min(ceil_div(rows, down * kRowsInFlight), ceil_div(wanted_blocks, stretches));
+        std::min(ceil_div(rows, down * kRowsInFlight), std::max<int64_t>(wanted_blocks / stretches, 1));
     return {static_cast<int>(across), static_cast<int>(down), static_cast<int>(stretches),
             static_cast<int>(segments)};
   }
@@ -64,30 +65,46 @@ __device__ void load_channels(const NormOperands<Element>& part, const Place<N>&
   for (int lane = 0; lane < N; ++lane) channels[lane] = shared[lane][place.pack];
 }
 
-/// Calls `visit(row, x, second)` on the thread's rows. All loads of a round come before its first visit,
-/// which the compiler could not arrange, as a visit may store over them.
-template <bool Backwards, int N, class Element, class Visit>
-__device__ void visit_rows(const NormOperands<Element>& part, const Place<N>& place, const Visit& visit) {
-  if (!place.active) return;
-  const auto row_at = [&](Index position) { return Backwards ? part.rows - 1 - position : position; };
-  for (Index first = place.first_row; first < part.rows; first += kRowsInFlight * place.row_step) {
-    Pack<Element, N> x[kRowsInFlight]{};
-    Pack<Element, N> second[kRowsInFlight]{};
+/// Calls `visit(row, x, second)` on the thread's rows. Each is loaded a round before its visit, which the
+/// compiler could not arrange, as a visit may store over what it reads.
+template <bool Backwards, class Element, int N>
+class RowStream {
+ public:
+  /// Starts the first round's loads.
+  __device__ RowStream(const NormOperands<Element>& part, const Place<N>& place)
+      : part_(part), place_(place) {
 #pragma unroll
-    for (int turn = 0; turn < kRowsInFlight; ++turn) {
-      const Index position = first + turn * place.row_step;
-      if (position >= part.rows) continue;
-      x[turn] = load<N>(part.x + row_at(position) * part.x_stride + place.channel);
-      if (part.second != nullptr)
-        second[turn] = load<N>(part.second + row_at(position) * part.second_stride + place.channel);
-    }
+    for (int turn = 0; turn < kRowsInFlight; ++turn) fetch(turn, place.first_row + turn * place.row_step);
+  }
+
+  template <class Visit>
+  __device__ void visit_all(const Visit& visit) {
+    const Index round = kRowsInFlight * place_.row_step;
+    for (Index first = place_.first_row; has(first); first += round) {
 #pragma unroll
-    for (int turn = 0; turn < kRowsInFlight; ++turn) {
-      const Index position = first + turn * place.row_step;
-      if (position < part.rows) visit(row_at(position), x[turn], second[turn]);
+      for (int turn = 0; turn < kRowsInFlight; ++turn) {
+        const Index position = first + turn * place_.row_step;
+        if (has(position)) visit(row_at(position), x_[turn], second_[turn]);
+        fetch(turn, position + round);
+      }
     }
   }
-}
+
+ private:
+  __device__ bool has(Index position) const { return place_.active && position < part_.rows; }
+  __device__ Index row_at(Index position) const { return Backwards ? part_.rows - 1 - position : position; }
+
+  __device__ void fetch(int turn, Index position) {
+    if (!has(position)) return;
+    x_[turn] = load<N>(part_.x + row_at(position) * part_.x_stride + place_.channel);
+    if (part_.second != nullptr)
+      second_[turn] = load<N>(part_.second + row_at(position) * part_.second_stride + place_.channel);
+  }
+
+  const NormOperands<Element>& part_;
+  const Place<N>& place_;
+  Pack<Element, N> x_[kRowsInFlight]{}, second_[kRowsInFlight]{};
+};
 
 template <class Element>
 struct MapTable {
@@ -100,7 +117,7 @@ struct MapTable {
 };
 
 template <bool Gradient, class Element, int N>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, kBlocksAMultiprocessor)
     map_rows(const __grid_constant__ MapTable<Element> table) {
   int index = 0;
   while (static_cast<int>(blockIdx.x) >= table.entries[index].end_block) ++index;
@@ -110,37 +127,45 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
                        part.channels);
   wait_for_previous_kernel();
 
+  RowStream<false, Element, N> rows(part, place);
   const bool copies = part.copies();
   NormChannel<float> channels[N]{};
   if (!copies) load_channels(part, place, tiling, channels);
   const NormActivation<float> activation{part.low, part.high};
-  visit_rows<false>(part, place, [&](Index row, const Pack<Element, N>& x, const Pack<Element, N>& second) {
-    const bool real = part.is_real(row);
-    Pack<float, N> results;
+  rows.visit_all([&](Index row, const Pack<Element, N>& x, const Pack<Element, N>& second) {
+    Element* result = part.result + row * part.result_stride + place.channel;
+    Pack<float, N> values{};
+    if (copies) {
 #pragma unroll
-    for (int lane = 0; lane < N; ++lane) {
-      const float value = norm_element<Gradient>(channels[lane], activation, x[lane], second[lane]);
-      results.at[lane] = copies ? x[lane] : choose(real, value, 0);
+      for (int lane = 0; lane < N; ++lane) values.at[lane] = x[lane];
+      store(result, values);
+    } else if (part.is_real(row)) {
+#pragma unroll
+      for (int lane = 0; lane < N; ++lane)
+        values.at[lane] = norm_element<Gradient>(channels[lane], activation, x[lane], second[lane]);
+      store(result, values);
+    } else {
+      store(result, values);
     }
-    store(part.result + row * part.result_stride + place.channel, results);
   });
 }
 
 /// Writes summaries as [channels, segments].
 template <bool Gradient, class Element, int N>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, kBlocksAMultiprocessor)
     summarize_rows(const __grid_constant__ NormOperands<Element> part, Tiling tiling,
                    NormSummary<float>* summaries) {
   __shared__ NormSummary<float> shared[N][kBlockThreads];
   const Place<N> place(tiling, blockIdx.x, part.channels);
   wait_for_previous_kernel();
 
+  RowStream<true, Element, N> rows(part, place);
   NormChannel<float> channels[N]{};
   if (Gradient) load_channels(part, place, tiling, channels);
   const NormActivation<float> activation{part.low, part.high};
   NormSummary<float> sums[N]{};
   float count = 0;
-  visit_rows<true>(part, place, [&](Index row, const Pack<Element, N>& x, const Pack<Element, N>& second) {
+  rows.visit_all([&](Index row, const Pack<Element, N>& x, const Pack<Element, N>& second) {
     if (!part.is_real(row)) return;
 #pragma unroll
     for (int lane = 0; lane < N; ++lane) {
@@ -197,8 +222,8 @@ Launch prepare_map(const Node& node, const KernelContext& context) {
       auto* entry = table.entries;
       int blocks = 0;
       for (const PlacedPart& part : layout.parts) {
-        const Tiling tiling = Tiling::of(layout.rows, part.channels / N, kWidestMap,
-                                         ceil_div(wanted * part.channels, layout.channels));
+        const Tiling tiling =
+            Tiling::of(layout.rows, part.channels / N, kWidestMap, wanted * part.channels / layout.channels);
         blocks += tiling.blocks();
         *entry++ = {binding.bind<Element>(operands, part), tiling, blocks};
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/ops/pointwise.h"
+#include "engine/runtime/jury.h"
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/hopper_correlation.h"
 #include "kernels/cuda/runtime/cudnn_graph.h"
@@ -168,7 +169,7 @@ Cast prepare_cast(const TensorType& from, DType to, const KernelContext& context
   Graph graph;
   const Node& node = graph.record(kPointwise, {graph.input({}, from)},
                                   PointwiseAttributes{{{Scalar::input, {0}}}, {to, from.shape}});
-  return [launch = variants_for(node, context).at(0)->prepare(node, {context.device, context.precision})](
+  return [launch = plainest_variant(node, context).prepare(node, {context.device, context.precision})](
              void* source, void* target) {
     launch({.inputs = {source}, .outputs = {target}, .settled = {false}});
   };
@@ -197,15 +198,15 @@ Launch prepare_rest(const Problem& problem, const KernelContext& context) {
     value = push({Scalar::select, {read(epilogue.gate_input()), value, push({Scalar::constant})}});
   if (epilogue.relu) push({Scalar::relu, {value}});
   const Node& node = graph.record(kPointwise, inputs, PointwiseAttributes{steps, problem.result});
-  return [sources,
-          launch = variants_for(node, context).at(0)->prepare(node, {context.device, context.precision})](
-             const Operands& operands) {
-    Operands own{.inputs = {operands.outputs[0]},
-                 .outputs = {operands.outputs[0]},
-                 .settled = std::vector<bool>(1 + sources.size())};
-    for (const int source : sources) own.inputs.push_back(operands.inputs[source]);
-    launch(own);
-  };
+  return
+      [sources, launch = plainest_variant(node, context).prepare(node, {context.device, context.precision})](
+          const Operands& operands) {
+        Operands own{.inputs = {operands.outputs[0]},
+                     .outputs = {operands.outputs[0]},
+                     .settled = std::vector<bool>(1 + sources.size())};
+        for (const int source : sources) own.inputs.push_back(operands.inputs[source]);
+        launch(own);
+      };
 }
 
 template <bool Ordered>

@@ -31,21 +31,19 @@ struct Memory {
 template <int Down>
 struct Tile {
   const Arguments& all;
-  int part, first_window;
+  int part, first_window, rows;
 
   __device__ Tile(const Arguments& arguments, int number) : all(arguments), part(all.correlation_count - 1) {
     while (number < all.first_tiles[part]) --part;
     first_window = (number - all.first_tiles[part]) * Down * kSide;
+    rows = min(Down * kSide, all.images * correlation().windows_an_image() - first_window);
   }
 
   __device__ const Correlation& correlation() const { return all.correlations[part]; }
-  __device__ int rows() const {
-    return min(Down * kSide, all.images * correlation().windows_an_image() - first_window);
-  }
 
   /// The result's pixel for a row, or -1.
   __device__ int operator()(int row) const {
-    if (row >= rows()) return -1;
+    if (row >= rows) return -1;
     const unsigned window = first_window + row;
     if (all.correlation_count == 1) return window;
     const auto& [down, across] = correlation();
@@ -121,7 +119,7 @@ __global__ void __launch_bounds__(2 * kWarpgroup, Pipeline<Down, Across>::kBlock
       memory.pipeline.template multiply_stages<false, Transposed>(sums, turn, end);
       writer.write(sums, tile);
       turn = end;
-      rows += tile.rows();
+      rows += tile.rows;
     }
     writer.summarize(rows, segment, segments);
   };

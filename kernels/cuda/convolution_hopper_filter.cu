@@ -3,6 +3,7 @@
 // launch adds their parts in a fixed order.
 
 #include "engine/ops/reduce.h"
+#include "engine/runtime/jury.h"
 #include "kernels/cuda/hopper_correlation.h"
 #include "kernels/cuda/hopper_pipeline.cuh"
 
@@ -133,7 +134,7 @@ struct SumOfParts {
                           ReduceAttributes{0, gradient.types[0].dtype})),
         is_needed(splits > 1 || gradient.types[0].dtype != DType::f32) {}
 
-  const Variant& variant(const KernelContext& context) const { return *variants_for(node, context).at(0); }
+  const Variant& variant(const KernelContext& context) const { return plainest_variant(node, context); }
   int64_t part_bytes() const { return node.inputs[0].type().bytes(); }
 };
 

@@ -2,6 +2,7 @@
 // for it. Its filter's gradient leaves the sums as fp32, where cuDNN's are rounded and widened again.
 
 #include "engine/ops/matmul.h"
+#include "engine/runtime/jury.h"
 #include "engine/runtime/variant.h"
 #include "kernels/cuda/convolution.h"
 
@@ -26,7 +27,7 @@ struct Product {
                                           .dtype = convolution.types[0].dtype});
   }
 
-  const Variant& variant(const KernelContext& context) const { return *variants_for(*node, context).at(0); }
+  const Variant& variant(const KernelContext& context) const { return plainest_variant(*node, context); }
 };
 
 bool supports(const Node& node, const KernelContext&) {

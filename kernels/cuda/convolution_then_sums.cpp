@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/ops/convolution_sums.h"
+#include "engine/runtime/jury.h"
 #include "kernels/cuda/convolution.h"
 #include "kernels/cuda/hopper_correlation.h"
 
@@ -19,14 +20,13 @@ const Variant* cudnn_variant(const Node& convolution, const KernelContext& conte
 
 Launch prepare(const Node& node, const KernelContext& context) {
   const ConvolutionThenSums parts(node);
-  return [convolve = cudnn_variant(*parts.convolution, context)->prepare(*parts.convolution, context),
-          sum = variants_for(*parts.sums, context)
-                    .at(0)
-                    ->prepare(*parts.sums, {context.device, context.precision}),
-          epilogue = parts.convolution->as<ConvolutionAttributes>().epilogue](const Operands& operands) {
-    convolve(operands);
-    sum(operands_of_sums(operands, epilogue));
-  };
+  return
+      [convolve = cudnn_variant(*parts.convolution, context)->prepare(*parts.convolution, context),
+       sum = plainest_variant(*parts.sums, context).prepare(*parts.sums, {context.device, context.precision}),
+       epilogue = parts.convolution->as<ConvolutionAttributes>().epilogue](const Operands& operands) {
+        convolve(operands);
+        sum(operands_of_sums(operands, epilogue));
+      };
 }
 
 Variant variant_for(const Op& op) {
@@ -43,7 +43,7 @@ Variant variant_for(const Op& op) {
                 const ConvolutionThenSums parts(node);
                 return std::max(
                     cudnn_variant(*parts.convolution, context)->workspace_bytes(*parts.convolution, context),
-                    variants_for(*parts.sums, context).at(0)->workspace_bytes(*parts.sums, context));
+                    plainest_variant(*parts.sums, context).workspace_bytes(*parts.sums, context));
               },
           .configurations =
               [](const Node& node, const KernelContext& context) {

@@ -41,19 +41,9 @@ __device__ float row_mean(float own_sum, int width) {
   return across_warp(own_sum, Add{}) / static_cast<float>(width);
 }
 
-template <class Element>
-struct NormTensors {
-  const float* before;
-  const Element* branch;
-  const float *bias, *scale, *shift;
-  float* stream;
-  Element *normed, *standardized;
-  float* inverse;
-};
-
 // A warp a row. Each lane reads back only what it wrote itself, from cache.
 template <class Element, int N>
-__global__ void add_and_norm(NormTensors<Element> x, Dropper dropper, Index rows, int width) {
+__global__ void add_and_norm(ResidualNormTensors<Element> x, Dropper dropper, Index rows, int width) {
   wait_for_previous_kernel();
   const Index row = thread_index() / kWarp;
   if (row >= rows) return;
@@ -217,10 +207,7 @@ Launch prepare_norm(const Node& node, const KernelContext& context) {
   return with_packs(node.types[1].dtype, shape[1], [&]<class Element, int N>() -> Launch {
     return [&queue = gpu_of(context).queue, shape, rate = node.as<DropoutRate>()](const Operands& all) {
       queue.launch(add_and_norm<Element, N>, threads_for(shape[0] * kWarp),
-                   {all.input<float>(0), all.input<Element>(1), all.input<float>(2), all.input<float>(3),
-                    all.input<float>(4), all.output<float>(0), all.output<Element>(1), all.output<Element>(2),
-                    all.output<float>(3)},
-                   Dropper(rate, all, 5), shape[0], shape[1]);
+                   ResidualNormTensors<Element>::of(all), Dropper(rate, all, 5), shape[0], shape[1]);
     };
   });
 }

@@ -38,4 +38,21 @@ class Dropper {
   float scale_;
 };
 
+/// The operands of a kResidualNorm.
+template <class Element>
+struct ResidualNormTensors {
+  const float* before;
+  const Element* branch;
+  const float *bias, *scale, *shift;
+  float* stream;
+  Element *normed, *standardized;
+  float* inverse;
+
+  static ResidualNormTensors of(const Operands& all) {
+    return {all.input<float>(0),    all.input<Element>(1),  all.input<float>(2),
+            all.input<float>(3),    all.input<float>(4),    all.output<float>(0),
+            all.output<Element>(1), all.output<Element>(2), all.output<float>(3)};
+  }
+};
+
 }  // namespace tally::cuda

@@ -73,6 +73,26 @@ __device__ inline void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// Two bf16 in a word, the first in its lower half. NaN passes through all of these.
+__device__ inline unsigned round_pair(float first, float second) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+__device__ inline unsigned add_pairs(unsigned a, unsigned b) {
+  asm("add.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+__device__ inline unsigned relu_of_pair(unsigned pair) {
+  asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
+  return pair;
+}
+/// All ones in each half that is not zero.
+__device__ inline unsigned nonzero_in_pair(unsigned pair) {
+  asm("set.neu.u32.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
+  return pair;
+}
+
 /// By way of a shuffle, or the compiler would fear that warps diverge on it, and run products one at a time.
 __device__ inline int warpgroup() { return __shfl_sync(~0U, threadIdx.x / 128, 0); }
 

@@ -4,8 +4,10 @@
 #include "kernels/cuda/hopper_pipeline.cuh"
 #include "kernels/cuda/norm_summaries.cuh"
 
-// What becomes of a convolution's sums. Each warp turns eight rows of a box at a time around in shared
-// memory, so that a thread has 16 bytes of a pixel, and keeps to the same channels for a norm's sums.
+// What becomes of a convolution's sums. Each warp rounds its sixteen rows of a box, and turns them around in
+// shared memory, so that a thread has 16 bytes of four pixels and keeps to the same channels for a norm's
+// sums. Few warps do this, so it works on pairs of bf16: an addend is added to the rounded sum, as it would
+// be by a kernel of its own.
 
 namespace tally::cuda::hopper {
 
@@ -26,12 +28,36 @@ inline constexpr int kWarps = kWarpgroup / kWarp;
 
 template <int Across>
 struct EpilogueMemory {
-  alignas(16) float turned[kWarps][kLanes * kSide];
+  union OfWarp {
+    uint4 turned[16][kLanes];
+    alignas(16) float totals[Across][2][kSide];
+  } warps[kWarps];
   /// For each of the block's channels.
   alignas(16) float bias[Across * kSide], mean[Across * kSide], scale[Across * kSide], shift[Across * kSide];
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+/// A thread's eight channels of four pixels.
+struct Patch {
+  static constexpr int kRows = 4;
+  uint4 rows[kRows];
+
+  __device__ float at(int row, int lane) const {
+    const uint4& words = rows[row];
+    const unsigned pair = lane < 4 ? (lane < 2 ? words.x : words.y) : (lane < 6 ? words.z : words.w);
+    return __uint_as_float(lane % 2 == 0 ? pair << 16 : pair & 0xffff0000U);
+  }
+
+  template <class Combine>
+  __device__ void combine(const Patch& other, const Combine& pairs) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const uint4 a = rows[row], b = other.rows[row];
+      rows[row] = {pairs(a.x, b.x), pairs(a.y, b.y), pairs(a.z, b.z), pairs(a.w, b.w)};
+    }
+  }
+};
 
 template <int Down, int Across, bool NormGrad>
 class TileWriter {
@@ -68,16 +94,15 @@ class TileWriter {
 
   template <class PixelOf>
   __device__ void write(const typename Pipeline<Down, Across>::Sums& sums, const PixelOf& pixel_of) {
-    int pixels[Down * 2][2];
+    int pixels[Down][Patch::kRows];
 #pragma unroll
-    for (int at = 0; at < Down * 4; ++at)
-      pixels[at / 2][at % 2] = pixel_of(at / 4 * kSide + warp() * 16 + at % 4 * 4 + lane() / kLanes);
+    for (int at = 0; at < Down * Patch::kRows; ++at)
+      pixels[at / 4][at % 4] = pixel_of(at / 4 * kSide + warp() * 16 + at % 4 * 4 + lane() / kLanes);
 #pragma unroll
     for (int box = 0; box < Across; ++box) {
       float summed[2 * kLanes] = {};
 #pragma unroll
-      for (int half = 0; half < Down * 2; ++half)
-        write_eight_rows(&sums[half / 2][box * 32 + half % 2 * 2], box, pixels[half], summed);
+      for (int down = 0; down < Down; ++down) write_box(&sums[down][box * 32], box, pixels[down], summed);
       if (to_.summaries != nullptr) add_across_lanes(summed, totals_[box]);
     }
   }
@@ -88,17 +113,17 @@ class TileWriter {
     __syncwarp();
 #pragma unroll
     for (int box = 0; box < Across; ++box)
-      store(memory_.turned[warp()] + (box * 2 + lane() / 16) * kSide + lane() % kLanes * kLanes +
-                lane() / kLanes % 2 * 4,
-            totals_[box]);
+      store(
+          &memory_.warps[warp()].totals[box][lane() / 16][lane() % kLanes * kLanes + lane() / kLanes % 2 * 4],
+          totals_[box]);
     sync_warpgroup();
     for (int own = threadIdx.x; own < Across * kSide && first_channel_ + own < to_.channels;
          own += kWarpgroup) {
       NormSummary<float> summary{0, 0, static_cast<float>(rows)};
 #pragma unroll
-      for (const auto& of_warp : memory_.turned) {
-        summary.first += of_warp[own / kSide * 2 * kSide + own % kSide];
-        summary.second += of_warp[(own / kSide * 2 + 1) * kSide + own % kSide];
+      for (const auto& of_warp : memory_.warps) {
+        summary.first += of_warp.totals[own / kSide][0][own % kSide];
+        summary.second += of_warp.totals[own / kSide][1][own % kSide];
       }
       if (!NormGrad) {
         // No shift: bf16 loses a small spread around a large mean long before these sums do.
@@ -113,69 +138,99 @@ class TileWriter {
   __device__ static int warp() { return threadIdx.x / kWarp; }
   __device__ static int lane() { return threadIdx.x % kWarp; }
 
-  /// Swizzled so that neither a warp's stores nor its loads meet in a bank.
-  __device__ float* turned(int row, int column) const {
-    return memory_.turned[warp()] + row * kSide + (column ^ row * kLanes ^ column / 32 * 4);
+  __device__ Patch rounded_and_turned(const float* sums, int box) const {
+    auto& turned = memory_.warps[warp()].turned;
+    const int first_row = lane() / 4;
+    const auto put = [&](bool biased) {
+#pragma unroll
+      for (int pair = 0; pair < 16; ++pair) {
+        const int eighth = pair / 2;
+        Pack<float, 2> values{sums[2 * pair], sums[2 * pair + 1]};
+        if (biased) {
+          const Pack<float, 2> bias = load<2>(&memory_.bias[box * kSide + eighth * kLanes + lane() % 4 * 2]);
+          values = {values[0] + bias[0], values[1] + bias[1]};
+        }
+        // Swizzled so that neither a warp's stores nor its loads meet in a bank.
+        reinterpret_cast<unsigned*>(&turned[first_row + pair % 2 * 8][eighth ^ first_row])[lane() % 4] =
+            round_pair(values[0], values[1]);
+      }
+    };
+    __syncwarp();
+    if (to_.bias != nullptr) {
+      put(true);
+    } else {
+      put(false);
+    }
+    __syncwarp();
+    Patch patch;
+#pragma unroll
+    for (int own = 0; own < Patch::kRows; ++own) {
+      const int row = own * 4 + lane() / kLanes;
+      patch.rows[own] = turned[row][lane() % kLanes ^ row % 8];
+    }
+    return patch;
   }
 
-  __device__ void write_eight_rows(const float* sums, int box, const int (&pixels)[2],
-                                   float (&summed)[2 * kLanes]) const {
-    const int column = lane() % kLanes * kLanes;
-    const int own = box * kSide + column;
+  __device__ void write_box(const float* sums, int box, const int (&pixels)[Patch::kRows],
+                            float (&summed)[2 * kLanes]) const {
+    const int own = box * kSide + lane() % kLanes * kLanes;
     const int channel = first_channel_ + own;
     const auto is_real = [&](int row) { return pixels[row] >= 0 && channel < to_.channels; };
-    const auto at = [&](int row) { return Index{pixels[row]} * to_.channels + channel; };
-    // The result may be in place, so the compiler could move no load ahead of a store.
-    Pack<Bf16, kLanes> addend[2]{}, gate[2]{}, x[2]{};
+    const auto fetch = [&](const Bf16* tensor, int stride) {
+      Patch patch{};
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      if (!is_real(row)) continue;
-      if (to_.addend != nullptr) addend[row] = load<kLanes>(to_.addend + at(row));
-      if (to_.gate != nullptr) gate[row] = load<kLanes>(to_.gate + at(row));
-      if (NormGrad) x[row] = load<kLanes>(to_.norm.x + pixels[row] * to_.norm.x_stride + channel);
+      for (int row = 0; row < Patch::kRows; ++row) {
+        if (tensor != nullptr && is_real(row))
+          patch.rows[row] = *reinterpret_cast<const uint4*>(tensor + channel + Index{pixels[row]} * stride);
+      }
+      return patch;
+    };
+    const Patch x = fetch(NormGrad ? to_.norm.x : nullptr, to_.norm.x_stride);
+    Patch result;
+    if (to_.addend == nullptr && to_.gate == nullptr) {
+      result = rounded_and_turned(sums, box);
+    } else {
+      const Patch addend = fetch(to_.addend, to_.channels);
+      const Patch gate = fetch(to_.gate, to_.channels);
+      result = rounded_and_turned(sums, box);
+      result.combine(addend, [](unsigned a, unsigned b) { return add_pairs(a, b); });
+      if (to_.gate != nullptr)
+        result.combine(gate, [](unsigned a, unsigned b) { return a & nonzero_in_pair(b); });
     }
-    __syncwarp();
+    if (to_.relu) result.combine(result, [](unsigned a, unsigned) { return relu_of_pair(a); });
 #pragma unroll
-    for (int eighth = 0; eighth < 8; ++eighth)
-      store(turned(lane() / 4, eighth * kLanes + lane() % 4 * 2),
-            Pack<float, 2>{sums[4 * eighth], sums[4 * eighth + 1]});
-    __syncwarp();
-
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      if (!is_real(row)) continue;
-      const Pack<float, 4> halves[2]{load<4>(turned(row * 4 + lane() / kLanes, column)),
-                                     load<4>(turned(row * 4 + lane() / kLanes, column + 4))};
-      Pack<float, kLanes> values;
-      const auto for_lanes = [&](bool needed, const auto& value_of) {
-        if (!needed) return;
-#pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) values.at[lane] = value_of(lane);
-      };
-      for_lanes(true, [&](int lane) { return halves[lane / 4][lane % 4]; });
-      for_lanes(to_.bias != nullptr, [&](int lane) { return values[lane] + memory_.bias[own + lane]; });
-      for_lanes(to_.addend != nullptr, [&](int lane) { return values[lane] + addend[row][lane]; });
-      for_lanes(to_.gate != nullptr, [&](int lane) { return choose(gate[row][lane] == 0, 0, values[lane]); });
-      for_lanes(to_.relu, [&](int lane) { return choose(values[lane] < 0, 0, values[lane]); });
-      const Pack<Bf16, kLanes> stored = store(to_.result + at(row), values);
-      if (to_.summaries != nullptr) add_terms(stored, x[row], own, summed);
+    for (int row = 0; row < Patch::kRows; ++row) {
+      if (is_real(row)) {
+        *reinterpret_cast<uint4*>(to_.result + channel + Index{pixels[row]} * to_.channels) =
+            result.rows[row];
+      } else {
+        result.rows[row] = {};
+      }
+    }
+    if (to_.summaries == nullptr) return;
+    if (NormGrad && (to_.norm.low > -INFINITY || to_.norm.high < INFINITY)) {
+      add_terms<true>(result, x, own, summed);
+    } else {
+      add_terms<false>(result, x, own, summed);
     }
   }
 
-  __device__ void add_terms(const Pack<Bf16, kLanes>& stored, const Pack<Bf16, kLanes>& x, int own,
-                            float (&summed)[2 * kLanes]) const {
+  template <bool Activated>
+  __device__ void add_terms(const Patch& result, const Patch& x, int own, float (&summed)[2 * kLanes]) const {
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if constexpr (NormGrad) {
-        const NormChannel<float> channel{memory_.mean[own + lane], memory_.scale[own + lane],
-                                         memory_.shift[own + lane]};
-        const float dy = NormActivation<float>{to_.norm.low, to_.norm.high}.gradient(channel.affine(x[lane]),
-                                                                                     stored[lane]);
-        summed[lane] += dy * (x[lane] - channel.mean);
-        summed[kLanes + lane] += dy;
-      } else {
-        summed[lane] += stored[lane];
-        summed[kLanes + lane] += stored[lane] * stored[lane];
+    for (int first = 0; first < kLanes; first += 4) {
+      const auto mean = load<4>(&memory_.mean[own + first]), scale = load<4>(&memory_.scale[own + first]),
+                 shift = load<4>(&memory_.shift[own + first]);
+#pragma unroll
+      for (int term = 0; term < 4 * Patch::kRows; ++term) {
+        const int row = term / 4, lane = first + term % 4;
+        const NormChannel<float> channel{mean[term % 4], scale[term % 4], shift[term % 4]};
+        float value = result.at(row, lane);
+        if (Activated)
+          value = NormActivation<float>{to_.norm.low, to_.norm.high}.gradient(channel.affine(x.at(row, lane)),
+                                                                              value);
+        summed[lane] += NormGrad ? value * (x.at(row, lane) - channel.mean) : value;
+        summed[kLanes + lane] += NormGrad ? value : value * value;
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/ops/recurrent.h"
+#include "engine/runtime/jury.h"
 #include "engine/runtime/variant.h"
 
 namespace tally::cuda {
@@ -24,10 +25,6 @@ struct TwoNodes {
   const Node& product() const { return cell->inputs[fed].node(); }
 };
 
-const Variant& plainest(const Node& node, const KernelContext& context) {
-  return *variants_for(node, context).at(0);
-}
-
 /// The backward step keeps its product at the start of the workspace; the forward one has an output for it.
 int64_t kept_bytes(const TwoNodes& nodes) {
   return nodes.cell->is(kLstmCell) ? 0 : round_up(nodes.product().types[0].bytes(), kBlockAlignment);
@@ -35,21 +32,23 @@ int64_t kept_bytes(const TwoNodes& nodes) {
 
 Launch prepare(const Node& step, const KernelContext& context) {
   const TwoNodes nodes(step);
-  return [multiply = plainest(nodes.product(), context).prepare(nodes.product(), context),
-          finish = plainest(*nodes.cell, context).prepare(*nodes.cell, {context.device, context.precision}),
-          first = first_product_input(step), fed = nodes.fed,
-          kept = kept_bytes(nodes)](const Operands& operands) {
-    void* product = kept > 0 ? operands.workspace : operands.outputs[2];
-    multiply({.inputs = {operands.inputs.begin() + first, operands.inputs.end()},
-              .outputs = {product},
-              .workspace = static_cast<std::byte*>(operands.workspace) + kept,
-              .settled = {operands.settled.begin() + first, operands.settled.end()}});
-    Operands of_cell{.inputs = {operands.inputs.begin(), operands.inputs.begin() + first},
-                     .outputs = operands.outputs};
-    of_cell.inputs.insert(of_cell.inputs.begin() + fed, product);
-    of_cell.settled.resize(of_cell.inputs.size());
-    finish(of_cell);
-  };
+  return
+      [multiply = plainest_variant(nodes.product(), context).prepare(nodes.product(), context),
+       finish =
+           plainest_variant(*nodes.cell, context).prepare(*nodes.cell, {context.device, context.precision}),
+       first = first_product_input(step), fed = nodes.fed,
+       kept = kept_bytes(nodes)](const Operands& operands) {
+        void* product = kept > 0 ? operands.workspace : operands.outputs[2];
+        multiply({.inputs = {operands.inputs.begin() + first, operands.inputs.end()},
+                  .outputs = {product},
+                  .workspace = static_cast<std::byte*>(operands.workspace) + kept,
+                  .settled = {operands.settled.begin() + first, operands.settled.end()}});
+        Operands of_cell{.inputs = {operands.inputs.begin(), operands.inputs.begin() + first},
+                         .outputs = operands.outputs};
+        of_cell.inputs.insert(of_cell.inputs.begin() + fed, product);
+        of_cell.settled.resize(of_cell.inputs.size());
+        finish(of_cell);
+      };
 }
 
 Variant variant_for(const Op& op) {
@@ -69,12 +68,12 @@ Variant variant_for(const Op& op) {
           [](const Node& step, const KernelContext& context) {
             const TwoNodes nodes(step);
             return kept_bytes(nodes) +
-                   plainest(nodes.product(), context).workspace_bytes(nodes.product(), context);
+                   plainest_variant(nodes.product(), context).workspace_bytes(nodes.product(), context);
           },
       .configurations =
           [](const Node& step, const KernelContext& context) {
             const TwoNodes nodes(step);
-            return plainest(nodes.product(), context).configuration_count(nodes.product(), context);
+            return plainest_variant(nodes.product(), context).configuration_count(nodes.product(), context);
           },
       .prepare = prepare,
   };

@@ -6,6 +6,7 @@
 
 #include "engine/ops/matmul.h"
 #include "engine/ops/pointwise.h"
+#include "engine/runtime/jury.h"
 #include "kernels/cuda/runtime/cuda_device.h"
 #include "kernels/cuda/runtime/libraries.h"
 
@@ -15,7 +16,15 @@ namespace {
 using Addend = MatmulDimensions::Addend;
 
 constexpr int kMostAlgorithms = 6;
-constexpr uint64_t kWorkspaceBytes = uint64_t{8} << 20;
+
+/// A deep product with a small result fills the GPU only if it has room to split its depth.
+uint64_t library_bytes(const Node& node) {
+  constexpr int64_t kLeast = 2 << 20, kMost = 32 << 20, kDepthASplit = 1024;
+  const int64_t splits = std::ranges::max(matmul_dimensions(node).depths) / kDepthASplit;
+  return round_up(
+      std::min(kLeast + (splits > 1 ? splits * node.types[0].count() * size_of(DType::f32) : 0), kMost),
+      kBlockAlignment);
+}
 
 void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS)
@@ -67,7 +76,7 @@ struct Term {
       check_cublas(TALLY_NVIDIA(cublaslt, cublasLtMatmulPreferenceSetAttribute)(&preference, attribute,
                                                                                 &value, sizeof value));
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, library_bytes(node));
     // Partial sums stay in fp32 and are added in a fixed order.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     for (const auto operand :
@@ -91,7 +100,7 @@ Launch prepare_terms(const Node& node, const KernelContext& context) {
   terms.reserve(dimensions.depths.size());
   for (size_t index = 0; index < dimensions.depths.size(); ++index) terms.emplace_back(node, index, context);
 
-  return [&gpu = gpu_of(context), terms, addend = dimensions.addend,
+  return [&gpu = gpu_of(context), terms, addend = dimensions.addend, bytes = library_bytes(node),
           choice = static_cast<size_t>(context.configuration)](const Operands& operands) mutable {
     if (addend == Addend::bias) terms[0].set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands.inputs.back());
     for (size_t index = 0; index < terms.size(); ++index) {
@@ -104,8 +113,8 @@ Launch prepare_terms(const Node& node, const KernelContext& context) {
           operands.inputs[2 * index], &term.a, &beta,
           starts_from_addend ? operands.inputs.back() : operands.outputs[0], &term.result,
           operands.outputs[0], &term.result,
-          &term.algorithms[std::min(choice, term.algorithms.size() - 1)].algo, operands.workspace,
-          kWorkspaceBytes, gpu.queue.for_library()));
+          &term.algorithms[std::min(choice, term.algorithms.size() - 1)].algo, operands.workspace, bytes,
+          gpu.queue.for_library()));
     }
   };
 }
@@ -141,9 +150,9 @@ Launch prepare(const Node& node, const KernelContext& context) {
   if (!sums_in_workspace(node)) return prepare_terms(node, context);
   const WideSum sum(node);
   return [multiply = prepare_terms(*sum.terms, context),
-          round = variants_for(*sum.rounding, context).at(0)->prepare(*sum.rounding, context),
-          factors = std::ssize(sum.terms->inputs)](const Operands& operands) {
-    void* wide = static_cast<std::byte*>(operands.workspace) + kWorkspaceBytes;
+          round = plainest_variant(*sum.rounding, context).prepare(*sum.rounding, context),
+          bytes = library_bytes(node), factors = std::ssize(sum.terms->inputs)](const Operands& operands) {
+    void* wide = static_cast<std::byte*>(operands.workspace) + bytes;
     multiply({.inputs = operands.inputs, .outputs = {wide}, .workspace = operands.workspace});
     Operands parts{.inputs = {wide}, .outputs = operands.outputs};
     parts.inputs.insert(parts.inputs.end(), operands.inputs.begin() + factors, operands.inputs.end());
@@ -153,7 +162,7 @@ Launch prepare(const Node& node, const KernelContext& context) {
 }
 
 int64_t workspace(const Node& node, const KernelContext&) {
-  return int64_t{kWorkspaceBytes} +
+  return static_cast<int64_t>(library_bytes(node)) +
          (sums_in_workspace(node) ? node.types[0].count() * size_of(DType::f32) : 0);
 }
 

@@ -74,7 +74,7 @@ struct ForwardTiles {
 // The first pass over the keys finds the denominators, so the second needs no rescaling of its sums. A
 // sentence of one tile keeps its scores in between.
 template <template <int> class Sums, class Element, int Width>
-__global__ void __launch_bounds__(kTileThreads) attend_in_tiles(AttentionArguments<Element> in) {
+__global__ void __launch_bounds__(kTileThreads, 1) attend_in_tiles(AttentionArguments<Element> in) {
   using Math = MathFor<Element>;
   auto& tiles = shared_tiles<ForwardTiles<Element, Width>>();
   wait_for_previous_kernel();
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kTileThreads) attend_in_tiles(AttentionArgumen
       const Rows<Element> keys = in.keys.from(share.keys.tile_start(other), share.column);
       fetch(tiles.keys, keys, share.keys.left_at(other), width);
       if (with_values) fetch(tiles.values, keys.from(0, in.x.width), share.keys.left_at(other), width);
-      __syncthreads();
+      wait_for_tiles();
       Sums<kTileTokens> products;
       products.template add<false, true, Width>(tiles.queries, tiles.keys);
       products.store(tiles.scores);
@@ -187,12 +187,15 @@ __global__ void __launch_bounds__(kTileThreads, Width == kWidestHead ? 2 : 3)
     fetch_queries(tiles.by_context, in.by_context);
     fetch(tiles.keys, keys, share.keys.left_at(key_tile), width);
     fetch(tiles.values, keys.from(0, in.x.width), share.keys.left_at(key_tile), width);
-    __syncthreads();
+    wait_for_tiles();
 
+    constexpr int kLanes = 16 / sizeof(Element);
     float mean = 0;
-    for (int column = threadIdx.x % kRowThreads; column < Width; column += kRowThreads) {
-      mean +=
-          widen(tiles.context.at[query.in_tile][column]) * widen(tiles.by_context.at[query.in_tile][column]);
+    for (int column = threadIdx.x % kRowThreads * kLanes; column < Width; column += kRowThreads * kLanes) {
+      const auto context = load<kLanes>(&tiles.context.at[query.in_tile][column]);
+      const auto by_context = load<kLanes>(&tiles.by_context.at[query.in_tile][column]);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) mean += context[lane] * by_context[lane];
     }
     mean = across_row(mean, Add{});
     Sums<kTileTokens> scores;

@@ -98,11 +98,11 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
       const UnitPosition at{direction, done, first + static_cast<int>(threadIdx.x) / kWarp,
                             first_unit + lane};
       const bool has_cell = lane < kUnits && at.sample < cells.batch && at.unit < cells.width;
+      if (done > 0 && !fetched_ahead) state.fetch(cells, direction, done, first);
       typename Cells::Fetched fetched{};
       if (has_cell) fetched = cells.fetch(at);
       Gates<float> product{};
       if (done > 0) {
-        if (!fetched_ahead) state.fetch(cells, direction, done, first);
         while (!state.is_written()) state.fetch(cells, direction, done, first);
         __syncwarp();
         // Alternate stretches have sums of their own, which halves the chain of products.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/ops/matmul.h"
+#include "engine/runtime/jury.h"
 #include "kernels/cuda/recurrence.cuh"
 
 namespace tally::cuda {
@@ -65,7 +66,7 @@ struct StepProduct {
                       MatmulAttributes{.transpose_b = forward, .dtype = DType::f32});
   }
 
-  const Variant& variant(const KernelContext& context) const { return *variants_for(*node, context).at(0); }
+  const Variant& variant(const KernelContext& context) const { return plainest_variant(*node, context); }
 
   Scratch scratch() const {
     const auto aligned = [](const TensorType& type) { return round_up(type.bytes(), kBlockAlignment); };

@@ -32,9 +32,10 @@ struct Tiling : SampleNormDimensions {
     lanes = channels % widest == 0 ? widest : 1;
     across = static_cast<int>(std::min<int64_t>(channels / lanes, kBlockThreads));
     along = kBlockThreads / across;
-    // One warp adds up a sample's segments.
-    segments = std::min({ceil_div(pixels, kLeastSteps * along),
-                         ceil_div(8 * gpu_of(context).multiprocessors, samples), int64_t{kWarp}});
+    // Whole waves of blocks, nearly. One warp adds up a sample's segments.
+    segments =
+        std::min({ceil_div(pixels, kLeastSteps * along),
+                  std::max<int64_t>(4 * gpu_of(context).multiprocessors / samples, 1), int64_t{kWarp}});
   }
 
   /// The workspace holds each block's sums for its sample, and then each block's for its channels.
@@ -58,24 +59,35 @@ __device__ void visit(const NormOperands<Element>& tensors, const Tiling& tiling
   const auto scale = load<N>(tensors.scale + channel);
   const auto shift = load<N>(tensors.shift + channel);
   const Index end = (block + 1) * tiling.pixels / tiling.segments;
-#pragma unroll 2
-  for (Index pixel = block * tiling.pixels / tiling.segments + row; pixel < end; pixel += tiling.along) {
-    const Index at = pixel * tiling.channels + channel;
-    const auto x = load<N>(tensors.x + at);
-    Pack<Element, N> dy{};
-    Pack<Element, N> last{};
-    if (Order > 0) dy = load<N>(tensors.dy + at);
-    if (Order > 0 && tensors.last != nullptr) last = load<N>(tensors.last + at);
-    NormElement<float> elements[N];
+  // All loads of a round come first, which the compiler could not arrange, as the body may store over them.
+  constexpr int kInFlight = Order == 0 ? 4 : 2;
+  for (Index pixel = block * tiling.pixels / tiling.segments + row; pixel < end;
+       pixel += kInFlight * tiling.along) {
+    const auto is_real = [&](int turn) { return pixel + turn * tiling.along < end; };
+    const auto at = [&](int turn) { return (pixel + turn * tiling.along) * tiling.channels + channel; };
+    Pack<Element, N> x[kInFlight]{}, dy[kInFlight]{}, last[kInFlight]{};
 #pragma unroll
-    for (int lane = 0; lane < N; ++lane)
-      elements[lane] = {x[lane], scale[lane], shift[lane], dy[lane], last[lane]};
-    body(elements, at);
+    for (int turn = 0; turn < kInFlight; ++turn) {
+      if (!is_real(turn)) continue;
+      x[turn] = load<N>(tensors.x + at(turn));
+      if (Order > 0) dy[turn] = load<N>(tensors.dy + at(turn));
+      if (Order > 0 && tensors.last != nullptr) last[turn] = load<N>(tensors.last + at(turn));
+    }
+#pragma unroll
+    for (int turn = 0; turn < kInFlight; ++turn) {
+      if (!is_real(turn)) continue;
+      NormElement<float> elements[N];
+#pragma unroll
+      for (int lane = 0; lane < N; ++lane)
+        elements[lane] = {x[turn][lane], scale[lane], shift[lane], dy[turn][lane], last[turn][lane]};
+      body(elements, at(turn));
+    }
   }
 }
 
 template <int Order, class Element, int N>
-__global__ void gather_sums(NormOperands<Element> tensors, Tiling tiling, float* workspace) {
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    gather_sums(NormOperands<Element> tensors, Tiling tiling, float* workspace) {
   wait_for_previous_kernel();
   const Index block = blockIdx.x;
   const NormSample sample = start_of<Order>(tensors, tiling, block / tiling.segments);
@@ -112,7 +124,8 @@ __device__ void add_up_rows(const Pack<float, N>& own, int across, int along, In
 }
 
 template <int Order, class Element, int N>
-__global__ void write_results(NormOperands<Element> tensors, Tiling tiling, float* workspace) {
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    write_results(NormOperands<Element> tensors, Tiling tiling, float* workspace) {
   wait_for_previous_kernel();
   const Index block = tiling.blocks() - 1 - blockIdx.x;
   const Index index = block / tiling.segments;

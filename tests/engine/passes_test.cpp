@@ -8,6 +8,7 @@
 #include "engine/nn/batch_norm.h"
 #include "engine/ops/convolution_sums.h"
 #include "engine/ops/ops.h"
+#include "engine/ops/patches.h"
 #include "tests/support/graphs.h"
 #include "tests/support/penalty_step.h"
 
@@ -109,6 +110,17 @@ TEST(Passes, GiveNormsTheirSumsFromTheConvolutionsBefore) {
   EXPECT_EQ(count_nodes(graph, kConvolveForMoments), 5);
   EXPECT_EQ(count_nodes(graph, kNormMoments), 0);
   EXPECT_EQ(count_nodes(graph, kConvolveForNormGrad), 3);
+}
+
+TEST(Passes, UnfoldTheConvolutionOfAnImageForEachUse) {
+  const auto step = penalty_step({Precision::bf16});
+  const Graph graph = run_passes(step->graph, rich_target(), {});
+  EXPECT_GT(count_nodes(graph, kPatches), 1);
+  for (const Node* node : graph.live_nodes()) {
+    if (node->is(kConvolution) || node->is(kConvolutionFilterGrad)) {
+      EXPECT_GE(convolution_dimensions(*node).in, kPatchMultiple) << node->signature();
+    }
+  }
 }
 
 TEST(Passes, UpdateEarlyToHoldFewerGradients) {

@@ -1,6 +1,7 @@
 #include "kernels/cuda/runtime/cuda_device.h"
 
 #include <cublasLt.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 
@@ -72,7 +73,7 @@ class CudaEvent final : public Event {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int ordinal)
+  CudaDevice(int ordinal, int threads)
       : ordinal_(ordinal),
         monitor_(require_gpu(ordinal)),
         used_by_others_(monitor_.used_bytes().value_or(0)),
@@ -84,6 +85,7 @@ class CudaDevice final : public Device {
     info_ = {.backend = "cuda",
              .name = fmt::format("cuda:{}", ordinal),
              .hardware = properties_.name,
+             .threads = threads,
              .is_host = false,
              .details = {{"architecture", fmt::format("sm_{}", gpu_.architecture)},
                          {"multiprocessors", std::to_string(gpu_.multiprocessors)},
@@ -179,7 +181,10 @@ class CudaDevice final : public Device {
 };
 
 const RegisterBackend kCuda("cuda", [](const DeviceRequest& request) {
-  return std::make_unique<CudaDevice>(request.ordinal);
+  // They only copy inputs to staging memory.
+  constexpr int kMostThreads = 4;
+  const int threads = request.threads > 0 ? request.threads : get_nprocs();
+  return std::make_unique<CudaDevice>(request.ordinal, std::min(threads, kMostThreads));
 });
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "engine/ops/convolution_sums.h"
+#include "engine/ops/patches.h"
 #include "kernels/reference/cases.h"
 
 namespace tally::reference {
@@ -38,7 +39,11 @@ struct ConvolutionCases : CaseFamily {
         {2, {15, 9}, 96, 96, {{7, 1}, {1, 1}, {3, 0}}},
         {2, {20, 20}, 144, 64, {{4, 4}, {2, 2}, {1, 1}}, {.addend = true}},
     };
-    for (const Case& one : cases) add_directions(one);
+    for (const Case& one : cases) {
+      add_directions(one);
+      if (one.in < kPatchMultiple)
+        add(kPatches, {real({one.batch, one.input.height, one.input.width, one.in})}, one.window);
+    }
 
     // With a norm's sums: ragged channels, strides that give some pixels no tap, and many tiles.
     add_with_sums({3, {11, 10}, 72, 200, Window::centered(3, 2), backward}, Activation{});

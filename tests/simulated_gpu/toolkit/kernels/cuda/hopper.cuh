@@ -28,6 +28,21 @@ void wait_for_products() {
   __syncwarp();
 }
 
+inline unsigned round_pair(float first, float second) {
+  return simulated::to_bf16(first) | unsigned{simulated::to_bf16(second)} << 16;
+}
+inline float first_of(unsigned pair) { return __uint_as_float(pair << 16); }
+inline float second_of(unsigned pair) { return __uint_as_float(pair >> 16 << 16); }
+inline unsigned add_pairs(unsigned a, unsigned b) {
+  return round_pair(first_of(a) + first_of(b), second_of(a) + second_of(b));
+}
+inline unsigned relu_of_pair(unsigned pair) {
+  return pair & ((first_of(pair) < 0 ? 0 : 0xffffU) | (second_of(pair) < 0 ? 0 : 0xffff0000U));
+}
+inline unsigned nonzero_in_pair(unsigned pair) {
+  return (first_of(pair) == 0 ? 0 : 0xffffU) | (second_of(pair) == 0 ? 0 : 0xffff0000U);
+}
+
 inline void publish_barriers() {}
 inline void prefetch_map(const CUtensorMap&) {}
 inline void prefetch_line(const void*) {}
