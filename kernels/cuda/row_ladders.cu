@@ -23,10 +23,17 @@ struct Team {
     for (Index column = threadIdx.x % Threads; column < width; column += Threads) body(column);
   }
 
-  template <class Combine = Add, class Term>
-  __device__ float reduce(float start, const Term& term) const {
-    for_columns([&](Index column) { start = Combine{}(start, term(column)); });
-    return Threads == 1 ? start : across_warp(start, Combine{});
+  /// One thread's long sum would lose digits in fp32.
+  template <class Term>
+  __device__ float sum(const Term& term) const {
+    double own = 0;
+    for_columns([&](Index column) { own += term(column); });
+    return across(static_cast<float>(own), Add{});
+  }
+
+  template <class Combine>
+  __device__ static float across(float own, Combine combine) {
+    return Threads == 1 ? own : across_warp(own, combine);
   }
 };
 
@@ -43,9 +50,11 @@ __global__ void cross_entropy(const Element* logits, const int* labels, const fl
   const float chosen = label >= 0 && label < classes ? logit(label) : 0;
   const float share = smoothing / static_cast<float>(classes);
 
-  const float largest = team.template reduce<Larger>(-INFINITY, logit);
-  const float total = team.reduce(0, [&](Index column) { return expf(logit(column) - largest); });
-  const float correction = smoothing > 0 ? smoothing * chosen - share * team.reduce(0, logit) : 0;
+  float largest = -INFINITY;
+  team.for_columns([&](Index column) { largest = fmaxf(largest, logit(column)); });
+  largest = team.across(largest, Larger{});
+  const float total = team.sum([&](Index column) { return expf(logit(column) - largest); });
+  const float correction = smoothing > 0 ? smoothing * chosen - share * team.sum(logit) : 0;
   if (team.leads()) losses[team.row] = weight * (logf(total) + (largest - chosen) + correction);
 
   Team<Threads>{.width = columns}.for_columns([&](Index column) {
@@ -66,9 +75,9 @@ __global__ void add_and_norm(ResidualNormTensors<Element> x, Dropper dropper, In
     const float branch = drop(widen(x.branch[first + column]) + x.bias[column], column);
     return x.stream[first + column] = x.before[first + column] + branch;
   };
-  const float mean = team.reduce(0, add) / static_cast<float>(width);
+  const float mean = team.sum(add) / static_cast<float>(width);
   const auto centered = [&](Index column) { return x.stream[first + column] - mean; };
-  const float squares = team.reduce(0, [&](Index column) { return centered(column) * centered(column); });
+  const float squares = team.sum([&](Index column) { return centered(column) * centered(column); });
   const float inverse =
       1 / sqrtf(squares / static_cast<float>(width) + static_cast<float>(kLayerNormEpsilon));
   if (team.leads()) x.inverse[team.row] = inverse;
