@@ -114,7 +114,7 @@ std::optional<Direction> settle_direction(const ByLanguage& files, const CorpusN
       const auto& [source, target] = direction;
       const bool named_by_role = (source == "src" || source == "source") &&
                                  (target == "tgt" || target == "trg" || target == "target");
-      return !named_by_role && hint.find(fmt::format("-{}-{}-", source, target)) == std::string::npos;
+      return !named_by_role && !hint.contains(fmt::format("-{}-{}-", source, target));
     });
   }
   return directions.size() == 1 ? std::optional(directions[0]) : std::nullopt;

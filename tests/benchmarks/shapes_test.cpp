@@ -29,7 +29,7 @@ void expect_flops(const json& rows, const std::map<std::string, double>& by_dire
   for (const auto& [direction, flops] : by_direction) {
     int found = 0;
     for (const json& row : rows) {
-      if (row.at("name").get<std::string>().find(direction) == std::string::npos) continue;
+      if (!row.at("name").get<std::string>().contains(direction)) continue;
       ++found;
       EXPECT_NEAR(row.at("FLOP/s").get<double>() * row.at("real_time").get<double>() * 1e-6, flops, 0.5)
           << row;

@@ -171,9 +171,11 @@ void copy_taps(uint32_t destination, const CUtensorMap& encoded, int channel, in
   for (int row = 0; row < map.box[1]; ++row) {
     copy_row(destination + row * kRowBytes, map, {channel, corner.x + tap.x, corner.y + tap.y, corner.z},
              barrier);
-    if (is_within(0, corner.x += map.steps[0])) continue;
+    corner.x += map.steps[0];
+    if (is_within(0, corner.x)) continue;
     corner.x = map.lower[0];
-    if (!is_within(1, corner.y += map.steps[1])) corner = {corner.x, map.lower[1], corner.z + 1};
+    corner.y += map.steps[1];
+    if (!is_within(1, corner.y)) corner = {corner.x, map.lower[1], corner.z + 1};
   }
   settle(shared_at<Barrier>(barrier));
 }

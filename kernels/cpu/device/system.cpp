@@ -39,7 +39,7 @@ std::vector<Path> control_groups(const Path& root, const std::string& controller
   for (std::string id, controllers, group;
        std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, group);) {
     const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
+    if (!unified && !("," + controllers + ",").contains("," + controller + ",")) continue;
     folders.push_back(root / "sys/fs/cgroup" / (unified ? "" : controller));
     for (const Path& name : Path(group).relative_path()) folders.push_back(folders.back() / name);
   }
