@@ -75,7 +75,10 @@ class Session:
             "seconds": self._meter.intervals(),
             "first_step_seconds": self._first_step_seconds,
             "loss": {"first": self._first_loss, "warm": self._warm_loss, "last": last_loss},
-            "memory": self._meter.memory(lambda: self._step(batches[0]), self._trainer.resident()),
+            # Without the exchange between ranks, whose threads can crash the profiler as it stops.
+            "memory": self._meter.memory(
+                lambda: self._trainer.model.step(batches[0].tensors), self._trainer.resident()
+            ),
             "precision": job.precision,
             "pytorch": torch.__version__,
             "lacks_jemalloc": wants_jemalloc and b"libjemalloc" not in Path("/proc/self/maps").read_bytes(),

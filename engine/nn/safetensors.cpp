@@ -164,10 +164,13 @@ template <class Action>
 auto after_header(const std::filesystem::path& path, Metadata* metadata, Action action) {
   return within("cannot read " + path.string(), [&] {
     std::error_code status;
-    const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(path, status));
+    std::ignore = std::filesystem::file_size(path, status);  // Refuses folders and pipes.
     require(!status, "{}", status.message());
-    std::ifstream stream(path, std::ios::binary);
+    // The size is the open file's: a run may put its next checkpoint at this path at any moment.
+    std::ifstream stream(path, std::ios::binary | std::ios::ate);
     if (!stream) fail("{}", std::strerror(errno));
+    const int64_t file_bytes = stream.tellg();
+    stream.seekg(0);
     return action(stream, read_header(stream, file_bytes, metadata));
   });
 }

@@ -12,13 +12,6 @@
 namespace tally {
 namespace {
 
-struct Copy {
-  std::byte* to;
-  std::span<const std::byte> from;
-};
-
-constexpr size_t kPieceBytes = size_t{128} << 10;
-
 /// A GPU that does little with each byte would wait for one thread's copies.
 int staging_threads(const DeviceInfo& device, int64_t bytes, double flops) {
   constexpr double kFlopsWhileAByteIsCopied = 1e4;
@@ -98,26 +91,29 @@ void Program::prepare() {
 }
 
 void Program::stage_inputs(const HostTensors& inputs, std::byte* staging) const {
-  std::vector<Copy> pieces;
   for (const auto& [name, port] : plan_.inputs) {
-    std::byte* place = staging + port.staged_offset;
     if (name == kShareInput || name == kCarriesInput) {
       const double value =
           name == kShareInput ? runtime_.part.share : static_cast<double>(!runtime_.part.is_first);
-      encode({&value, 1}, DType::f32, place);
+      encode({&value, 1}, DType::f32, staging + port.staged_offset);
       continue;
     }
     const auto given = inputs.find(name);
     require(given != inputs.end(), "the program needs an input '{}'", name);
     require(given->second.type == port.type, "input '{}' must be {}, not {}", name, port.type,
             given->second.type);
-    const std::span bytes(given->second.bytes);
-    for (size_t at = 0; at < bytes.size(); at += kPieceBytes)
-      pieces.push_back({place + at, bytes.subspan(at, std::min(kPieceBytes, bytes.size() - at))});
   }
   const int threads = staging_threads(runtime_.device().info(), plan_.input_bytes, flops_.executed);
 #pragma omp parallel for num_threads(threads) if (threads > 1)
-  for (const Copy& piece : pieces) std::ranges::copy(piece.from, piece.to);
+  for (int part = 0; part < threads; ++part) {
+    for (const auto& [name, port] : plan_.inputs) {
+      if (name == kShareInput || name == kCarriesInput) continue;
+      const auto& bytes = inputs.at(name).bytes;
+      const size_t begin = bytes.size() * part / threads;
+      const size_t end = bytes.size() * (part + 1) / threads;
+      std::copy_n(bytes.data() + begin, end - begin, staging + port.staged_offset + begin);
+    }
+  }
 }
 
 Run Program::run(const HostTensors& inputs) {
