@@ -20,6 +20,10 @@ tally_add_plugin(tally_example_kernel ../examples/plugin/squared_norm.cpp)
 tally_add_plugin(tally_test_kernels plugin/kernels.cpp)
 add_dependencies(tally_tests tally_example_kernel tally_test_kernels bench_kernels)
 install(TARGETS tally_example_kernel tally_test_kernels LIBRARY DESTINATION lib)
+# Here these are only compiled and linted: a test builds the examples outside the tree, and scripts/fuzz the last.
+add_library(tally_built_elsewhere OBJECT ../examples/model/lenet.cpp ../examples/model/fit_curve.cpp fuzz/parsers.cpp)
+target_link_libraries(tally_built_elsewhere PRIVATE tally)
+target_compile_options(tally_built_elsewhere PRIVATE -O0)
 add_test(NAME Ranks.TrainTogetherOnTwoHostsOverTcp
          COMMAND ${PROJECT_SOURCE_DIR}/scripts/two_hosts 1gbit train --model resnet9 --device cpu --deterministic
                  --set width=4,image_size=16,images=64 --batch-size 4 --epochs 2)

@@ -1,5 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(hwy REQUIRED CONFIG)
+# Plug-ins and tests use it too, from other folders.
+find_package(hwy REQUIRED CONFIG GLOBAL)
 find_package(dnnl 3 REQUIRED CONFIG)
 
 tally_add_kernels(tally .)
@@ -13,7 +14,6 @@ set(TALLY_HIGHWAY_DEFINITION "HWY_DISABLED_TARGETS=(${unused_targets})" CACHE IN
 target_compile_definitions(tally PRIVATE ${TALLY_HIGHWAY_DEFINITION})
 
 if(TALLY_TESTS)
-  # The tests force each target in turn, and tests/ cannot see a package found here.
-  set_target_properties(hwy::hwy PROPERTIES IMPORTED_GLOBAL TRUE)
+  # The tests force each target in turn.
   target_link_libraries(tally INTERFACE $<BUILD_INTERFACE:hwy::hwy>)
 endif()

@@ -1,4 +1,4 @@
-# Installs Tally into a folder with a space in its name, builds examples/plugin against that copy, and loads the result.
+# Installs Tally into a folder with a space in its name, builds the examples against that copy, and runs them.
 set(folder "${BUILD}/tests/outside the tree")
 set(ENV{TALLY_CACHE} "${folder}/cache")
 file(REMOVE_RECURSE "${folder}")
@@ -15,17 +15,28 @@ run(${CMAKE_COMMAND} --install ${BUILD} --prefix "${folder}/tally")
 if(NVCC)
   set(cuda -DCMAKE_CUDA_COMPILER=${NVCC} -DCMAKE_CUDA_HOST_COMPILER=${CUDA_HOST})
 endif()
-run(${CMAKE_COMMAND} -S "${folder}/tally/share/tally/examples/plugin" -B "${folder}/build" -G Ninja
-    -DCMAKE_MAKE_PROGRAM=${NINJA} -DCMAKE_CXX_COMPILER=${CXX} "-DCMAKE_PREFIX_PATH=${folder}/tally" ${cuda})
-run(${CMAKE_COMMAND} --build "${folder}/build")
+foreach(example plugin model)
+  run(${CMAKE_COMMAND} -S "${folder}/tally/share/tally/examples/${example}" -B "${folder}/${example}" -G Ninja
+      -DCMAKE_MAKE_PROGRAM=${NINJA} -DCMAKE_CXX_COMPILER=${CXX} "-DCMAKE_PREFIX_PATH=${folder}/tally" ${cuda})
+  run(${CMAKE_COMMAND} --build "${folder}/${example}")
+endforeach()
 
 set(bench_train "${folder}/tally/bin/bench_train")
-run(${bench_train} check --device cpu --plugin "${folder}/build/libexample_cpu.so" --filter squared_norm/example)
+run(${bench_train} check --device cpu --plugin "${folder}/plugin/libexample_cpu.so" --filter squared_norm/example)
 if(NOT output MATCHES "checks passed")
   message(FATAL_ERROR "The CPU example was not checked:\n${output}")
 endif()
+run(${bench_train} train --device cpu --deterministic --plugin "${folder}/model/liblenet.so" --model lenet
+    --set images=512,image_size=16 --batch-size 16 --epochs 8 --target 90 --json -)
+if(NOT output MATCHES "\"reached_target\": true")
+  message(FATAL_ERROR "The example model did not learn its synthetic classes:\n${output}")
+endif()
+run("${folder}/model/fit_curve")
+if(NOT output MATCHES "to 0\\.00")
+  message(FATAL_ERROR "The example program did not fit its curve:\n${output}")
+endif()
 if(NVCC)
   # Without a GPU, this much shows that it links and registers.
-  run(${bench_train} list --device cpu --plugin "${folder}/build/libexample_cuda.so")
+  run(${bench_train} list --device cpu --plugin "${folder}/plugin/libexample_cuda.so")
 endif()
 file(REMOVE_RECURSE "${folder}")
