@@ -1,7 +1,7 @@
 #pragma once
 
 #include "datasets/audio/clip.h"
-#include "engine/core/random.h"
+#include "datasets/length_buckets.h"
 
 namespace tally {
 
@@ -10,8 +10,7 @@ struct ClipBucket {
   int64_t frames, characters;
 };
 
-/// Groups clips of like length into batches of a few shapes. An epoch has every clip once: each bucket's are
-/// shuffled, what is left of one joins the next, and only the batch with the longest clips can be short.
+/// The LengthBuckets of clips, with the shapes of their batches.
 class ClipBuckets {
  public:
   /// Chooses up to `most` shapes with the least padding. The clips must outlive it.
@@ -19,7 +18,7 @@ class ClipBuckets {
 
   /// Shortest first. Each holds the clips of those before it too.
   const std::vector<ClipBucket>& shapes() const { return shapes_; }
-  int64_t batches() const { return ceil_div(std::ssize(sorted_), batch_size_); }
+  int64_t batches() const { return buckets_.batches(); }
 
   struct Members {
     ClipBucket shape;
@@ -29,10 +28,8 @@ class ClipBuckets {
   Members batch(Random random, int64_t index) const;
 
  private:
-  int64_t batch_size_;
-  /// By length. Each shape's own clips lie between two edges.
-  std::vector<const Clip*> sorted_;
-  std::vector<int64_t> edges_;
+  const Clip* clips_;
+  LengthBuckets buckets_;
   std::vector<ClipBucket> shapes_;
 };
 
