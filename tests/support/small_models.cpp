@@ -33,6 +33,13 @@ const std::vector<SmallModel>& small_models() {
        1},
       {"deepspeech2", "channels=3,hidden=16,layers=1,seconds=0.35,clips=16,mixed_lengths=1,buckets=2", 2,
        true},
+      {"aoa_reader",
+       "embedding=8,hidden=8,vocabulary=30,length=12,query_length=4,questions=32,mixed_lengths=1,buckets=2",
+       4},
+      {"squad_reader",
+       "embedding=8,hidden=8,layers=2,vocabulary=30,length=12,query_length=4,questions=32,mixed_lengths=1,"
+       "buckets=2",
+       4},
       {"wgan", "width=4,image_size=8,critic_updates=2,epoch_steps=4,held_out=8", 4, true},
       {"a3c", "rollout=2,epoch_steps=64,episodes=2", 2},
       {"resnet9", "width=4,image_size=16,images=48", 4, true},

@@ -18,6 +18,11 @@ NamedTexts columns_of(const Model& model, const Quality& quality) {
   return {{metric, metric}};
 }
 
+/// Qualities are in percent, and DAWNBench takes F1 alone as a fraction.
+double as_entered(const std::string& column, double quality) {
+  return column == "f1Score" ? quality / 100 : quality;
+}
+
 Json dawnbench_entry(const Result& result, const std::string& author) {
   const ResolvedConfiguration& config = result.config;
   const size_t open = std::min(author.rfind('<'), author.size());
@@ -48,7 +53,8 @@ std::string dawnbench_table(const Training& training, const Model& model) {
   int number = 0;
   for (const Training::Epoch& epoch : training.epochs) {
     text += fmt::format("\n{}\t{}", ++number, (seconds += epoch.seconds) / 3600);
-    for (const auto& [metric, column] : columns) text += fmt::format("\t{}", epoch.valid.at(metric));
+    for (const auto& [metric, column] : columns)
+      text += fmt::format("\t{}", as_entered(column, epoch.valid.at(metric)));
   }
   return text + '\n';
 }
@@ -119,7 +125,7 @@ void write_inference_entry(const std::filesystem::path& folder, const Result& re
   if (figures.cost_per_item)
     entry["cost"] = *figures.cost_per_item * figures.items_per_second * figures.mean_seconds;
   for (const auto& [metric, column] : columns_of(model, figures.quality))
-    entry[column] = figures.quality.at(metric);
+    entry[column] = as_entered(column, figures.quality.at(metric));
   write_text(folder / kDawnbenchEntry, to_text(entry));
 }
 
