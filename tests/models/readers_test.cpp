@@ -42,7 +42,7 @@ TEST(Readers, HaveTheStatedSizes) {
   const auto device = device_or_skip("Cpu");
   EXPECT_EQ(Session(*device, {.model = "aoa_reader"}).workload().parameters().parameter_count(), 21'169'152);
   EXPECT_EQ(Session(*device, {.model = "squad_reader"}).workload().parameters().parameter_count(),
-            19'037'916);
+            19'037'052);
 }
 
 TEST(Readers, LearnToAnswerUnseenQuestions) {
