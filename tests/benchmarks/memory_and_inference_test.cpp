@@ -33,6 +33,8 @@ TEST_P(Memory, ThePlanIsWhatTrainingAndInferenceThenHold) {
 TEST_P(Memory, ALimitIsMetByRecomputingAndChangesNoLoss) {
   // Large enough for activations to outweigh the kernels' scratch memory.
   const std::map<std::string, std::string> deeper{{"deepspeech2", "layers=16,hidden=128,seconds=1"},
+                                                  {"aoa_reader", "hidden=32,length=60,query_length=60"},
+                                                  {"squad_reader", "layers=6,hidden=32,length=40"},
                                                   {"wgan", "image_size=32"},
                                                   {"resnet9", "image_size=32,width=8"},
                                                   {"resnet56", "blocks=4"},
