@@ -28,6 +28,6 @@ target_link_libraries(bench_kernels PRIVATE tally_harness benchmark::benchmark)
 
 tally_optimize_lightly(.)
 # These run once, and optimising their libraries' headers would double the time to build them.
-file(GLOB_RECURSE seldom_run bench_train/*.cpp harness/*_json.cpp harness/pytorch_*.cpp harness/command_line.cpp
-     harness/compare/*.cpp harness/training/checkpoint.cpp harness/training/entries.cpp)
+file(GLOB_RECURSE seldom_run bench_train/*.cpp harness/*_json.cpp harness/baseline_*.cpp harness/pytorch_*.cpp
+     harness/command_line.cpp harness/compare/*.cpp harness/training/checkpoint.cpp harness/training/entries.cpp)
 set_source_files_properties(${seldom_run} PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,15 +1,17 @@
 """What the harness hands over: a folder with job.json, the weights and the batches."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 
 @dataclass(frozen=True)
 class Job:
     folder: Path
     task: str  # "benchmark", "judge" or "train"
+    framework: str  # "pytorch" or "jax"
     model: str
     settings: dict[str, str]
     trained: list[str]  # The weights that get gradients; the others are frozen, or statistics.
@@ -38,6 +40,10 @@ class Job:
         return cls(folder=folder, **json.loads((folder / "job.json").read_bytes()))
 
     @property
+    def title(self) -> str:
+        return "JAX" if self.framework == "jax" else "PyTorch"
+
+    @property
     def on_gpu(self) -> bool:
         return self.device.startswith("cuda")
 
@@ -50,3 +56,9 @@ class Job:
 
     def answer(self, name: str, value: dict[str, Any]) -> None:
         self.answer_file(name).write_text(json.dumps(value, allow_nan=False))
+
+
+def finite(value: SupportsFloat) -> float | None:
+    """JSON has no NaN."""
+    number = float(value)
+    return number if math.isfinite(number) else None

@@ -15,10 +15,11 @@ from modes import MODES, UsageError, chosen_modes, time_limit
 
 HERE = Path(__file__).resolve().parent
 LOG_CHARACTERS = 4000
+PACKAGES = {"pytorch": ("torch", "safetensors", "numpy"), "jax": ("jax", "optax", "safetensors")}
 
 
 def environment_for(job: Job, name: str) -> dict[str, str]:
-    environment = os.environ | MODES[name].environment(job.on_gpu)
+    environment = os.environ | MODES[name].environment(job)
     # The system's compiler may be too old to vectorise the generated code well.
     compiler = HERE.parent.parent / ".deps/build/bin/g++"
     if compiler.exists():
@@ -46,14 +47,16 @@ def run_mode(job: Job, name: str) -> dict[str, Any]:
         raise UsageError(result["error"])
     if result["status"] != "ok":
         sys.stderr.write(log.read_text(errors="replace")[-LOG_CHARACTERS:])
-    print(f"PyTorch {name}: {result.get('error', 'done')}", file=sys.stderr)
+    print(f"{job.title} {name}: {result.get('error', 'done')}", file=sys.stderr)
     return {"mode": name, **result}
 
 
 def benchmark(job: Job) -> dict[str, Any]:
-    names = chosen_modes(job.model, job.can_capture)
+    names = chosen_modes(job)
     time_limit()
-    print(f"Timing PyTorch in these modes (compiling can take minutes): {', '.join(names)}", file=sys.stderr)
+    print(
+        f"Timing {job.title} in these modes (compiling can take minutes): {', '.join(names)}", file=sys.stderr
+    )
     if not job.on_gpu or job.ranks > 1 or len(names) == 1:
         return {"modes": [run_mode(job, name) for name in names]}
     # Getting ready takes far longer than timing, so they get ready together; see worker.py.
@@ -71,7 +74,7 @@ def train(job: Job) -> None:
 def main(folder: Path) -> None:
     job = Job.read(folder)
     try:
-        for package in ("torch", "safetensors"):
+        for package in PACKAGES[job.framework]:
             if find_spec(package) is None:
                 raise UsageError(f"{sys.executable} lacks {package}; set TALLY_PYTHON to a Python with it")
         if job.task == "benchmark":
@@ -79,7 +82,7 @@ def main(folder: Path) -> None:
         elif job.task == "train":
             train(job)
         else:
-            from judge import judge  # Imports PyTorch, which a benchmark leaves to its workers.
+            from judge import judge  # Its packages are not known to be there until now.
 
             job.answer("answer", judge(job))
     except UsageError as error:

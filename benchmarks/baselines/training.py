@@ -148,8 +148,3 @@ class GraphedStep:
             inputs.tensors[name].copy_(tensor)
         graph.replay()
         return loss
-
-
-def finite(value: Tensor) -> float | None:
-    """JSON has no NaN."""
-    return value.item() if value.isfinite() else None

@@ -19,10 +19,7 @@ from torch.nn.functional import (
 
 from modes import Compilation
 from training import Baseline, Tensors
-
-LONGEST_SENTENCE = 500
-# Padded lengths are rounded up to this, so that there are few shapes to compile and capture.
-LENGTH_MULTIPLE = 16
+from transformer_inputs import places_of, sinusoid_table
 
 
 class Side(NamedTuple):
@@ -110,24 +107,8 @@ def output_loss(x: Tensor, labels: Tensor, weights: Tensors, form: Form, smoothi
     return cross_entropy(logits.to(x.dtype), labels, ignore_index=-1, label_smoothing=smoothing)
 
 
-def sinusoid_table(width: int) -> Tensor:
-    columns = torch.arange(width, dtype=torch.float64)
-    angles = torch.arange(LONGEST_SENTENCE + 1)[:, None] / 1e4 ** ((columns - columns % 2) / width)
-    return torch.where(columns % 2 == 0, angles.sin(), angles.cos())
-
-
-def places_of(lengths: Tensor, rows: int, dtype: torch.dtype) -> Tensors:
-    """The fields of a Side. An empty place shows row 0, and a row of no sentence reads place 0."""
-    length = -(-int(lengths.max()) // LENGTH_MULTIPLE) * LENGTH_MULTIPLE
-    real = torch.arange(length) < lengths[:, None]
-    taken = real.flatten().nonzero().flatten()
-    # Attention over nothing would be NaN, so an empty sentence keeps one place; nothing reads its result.
-    visible = real | (torch.arange(length) == 0)
-    return {
-        "rows": torch.zeros(real.numel(), dtype=torch.long).index_copy_(0, taken, torch.arange(len(taken))),
-        "places": torch.cat([taken, taken.new_zeros(rows - len(taken))]),
-        "mask": torch.where(visible, 0.0, -torch.inf)[:, None, None].to(dtype),
-    }
+def score_offsets(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.where(visible, 0.0, -torch.inf).to(dtype)
 
 
 class Model(Baseline):
@@ -138,7 +119,7 @@ class Model(Baseline):
         self._form = Form(int(settings["heads"]), float(settings["dropout"]), dtype)
         self._smoothing = float(settings["label_smoothing"])
         self._table = table = weights["embedding.weight"]
-        self._sinusoids = sinusoid_table(table.shape[1]).to(table.device, table.dtype)
+        self._sinusoids = torch.from_numpy(sinusoid_table(table.shape[1])).to(table.device, table.dtype)
         self._encoder, self._decoder = (
             [self._within(f"{stack}.{layer}.") for layer in range(int(settings["layers"]))]
             for stack in ("encoder", "decoder")
@@ -166,9 +147,9 @@ class Model(Baseline):
             batch[side] = tokens.long().clamp(min=0)
             batch[f"{side}_positions"] = tensors[f"{side}_positions"].long()
             batch[f"{side}_lengths"] = lengths.clone()
-            if not (lengths * len(lengths) == len(tokens)).all():
-                fields = places_of(lengths, len(tokens), self._form.dtype)
-                batch.update({f"{side}_{name}": field for name, field in fields.items()})
+            for name, values in places_of(lengths.numpy(), len(tokens)).items():
+                field = torch.from_numpy(values)
+                batch[f"{side}_{name}"] = score_offsets(field, self._form.dtype) if name == "mask" else field
         batch["labels"] = torch.where(tensors["label_weights"] > 0, tensors["labels"].long(), -1)
         return batch
 

@@ -5,6 +5,7 @@ Workers share a lock while they get ready, and each holds it alone from its firs
 
 import fcntl
 import os
+import re
 import signal
 import sys
 import time
@@ -14,6 +15,20 @@ from typing import Any
 
 from job import Job
 from modes import MODES, UsageError, time_limit
+from timing import Work, time_steps
+
+# As PyTorch and JAX say it.
+OUT_OF_MEMORY = re.compile("^OutOfMemoryError|RESOURCE_EXHAUSTED")
+
+
+def make_work(job: Job, mode: str) -> Work:
+    if job.framework == "jax":
+        from in_jax.work import Training as JaxTraining
+
+        return JaxTraining(job, mode)
+    from pytorch_work import Training
+
+    return Training(job, mode)
 
 
 def measure(job: Job, name: str) -> dict[str, Any]:
@@ -21,25 +36,19 @@ def measure(job: Job, name: str) -> dict[str, Any]:
     lock = os.open(job.folder / "turn", os.O_CREAT | os.O_RDWR)
     fcntl.flock(lock, fcntl.LOCK_SH)
     signal.alarm(time_limit())
-
-    # The import takes seconds of work, so it belongs under the lock.
-    import torch
-
-    from distributed import join
-    from timing import Session
-
     try:
-        join(job, name)
-        session = Session(job, MODES[name], started)
+        # Importing a framework takes seconds of work, so it belongs under the lock.
+        work = make_work(job, name)
+        warmup = work.warm_up(started)
         signal.alarm(0)
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return session.measure(before_step=lambda: signal.alarm(time_limit()))
+        return time_steps(work, MODES[name], warmup, before_step=lambda: signal.alarm(time_limit()))
     except UsageError as error:
         return {"status": "usage_error", "error": str(error)}
     except Exception as error:
         traceback.print_exc()
-        status = "out_of_memory" if isinstance(error, torch.OutOfMemoryError) else "error"
-        return {"status": status, "error": f"{type(error).__name__}: {' '.join(str(error).split())[:600]}"}
+        text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}"
+        return {"status": "out_of_memory" if OUT_OF_MEMORY.search(text) else "error", "error": text}
 
 
 def main(folder: Path, name: str) -> None:

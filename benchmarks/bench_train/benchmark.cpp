@@ -2,14 +2,14 @@
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/bench_train/reporting.h"
 #include "benchmarks/harness/ceilings.h"
-#include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/session.h"
 
 namespace tally {
 namespace {
 
 Result benchmark_in_framework(Device& device, const Configuration& configuration) {
-  if (configuration.framework == Framework::pytorch) return benchmark_in_pytorch(device, configuration);
+  if (configuration.framework != Framework::tally) return benchmark_in_baseline(device, configuration);
   Session session(device, configuration);
   return benchmark_steps(session);
 }

@@ -2,7 +2,7 @@
 #include "benchmarks/harness/kernel_check.h"
 #include "benchmarks/harness/nodes.h"
 #include "benchmarks/harness/options.h"
-#include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/text.h"
 #include "engine/runtime/backends.h"
 #include "kernels/reference/cases.h"
@@ -23,23 +23,24 @@ void check_model(KernelCheck& check, Device& device, Configuration configuration
   check.run(nodes, precision);
 }
 
-int check_against_pytorch(Device& device, Configuration configuration,
+int check_against_baseline(Device& device, Configuration configuration,
                           const std::vector<Precision>& precisions) {
-  Table rows{{"", "", "norm", "error", "PyTorch's", "allowed", ""}};
+  const std::string title(title_of(configuration.framework));
+  Table rows{{"", "", "norm", "error", title + "'s", "allowed", ""}};
   int failures = 0;
   for (const Precision precision : precisions) {
     configuration.runtime.precision = precision;
-    for (const Agreement& one : compare_with_pytorch(device, configuration)) {
+    for (const Agreement& one : compare_with(configuration.framework, device, configuration)) {
       std::vector<std::string>& row = rows.emplace_back(std::vector{fmt::to_string(precision), one.quantity});
-      for (const double figure : {one.norm, one.error, one.pytorch_error, one.allowed}) {
+      for (const double figure : {one.norm, one.error, one.baseline_error, one.allowed}) {
         row.push_back(fmt::format("{:.2e}", figure));
       }
       row.emplace_back(one.matches() ? "ok" : "FAILED");
       failures += one.matches() ? 0 : 1;
     }
   }
-  fmt::print("{} on {} ({}) against PyTorch in float64\n{}", configuration.model, device.info().name,
-             device.info().hardware, format_table(rows, "<<>>>><"));
+  fmt::print("{} on {} ({}) against {} in float64\n{}", configuration.model, device.info().name,
+             device.info().hardware, title, format_table(rows, "<<>>>><"));
   require(failures == 0, "{} of {} checks failed", failures, rows.size() - 1);
   fmt::print("All {} checks passed.\n", rows.size() - 1);
   return 0;
@@ -52,12 +53,12 @@ int check_command(const ConfigurationOptions& options, const std::string& filter
                            !configuration.batch_size && configuration.framework == Framework::tally),
                       "--set, --data, --batch-size and --framework need a --model");
   const std::unique_ptr<Device> device = open_device(configuration.device, configuration.threads);
-  if (configuration.framework == Framework::pytorch) {
-    require<UsageError>(filter.empty(), "--filter chooses kernels; PyTorch is compared with whole models");
-    return check_against_pytorch(*device, configuration, options.precisions(*device));
+  if (configuration.framework != Framework::tally) {
+    require<UsageError>(filter.empty(), "--filter chooses kernels; a baseline is compared with whole models");
+    return check_against_baseline(*device, configuration, options.precisions(*device));
   }
   require<UsageError>(configuration.runtime.tuning.pinned.empty() && !configuration.weights,
-                      "--kernel and --weights need --framework pytorch; to choose kernels, use --filter");
+                      "--kernel and --weights need --framework pytorch or jax; to choose kernels, use --filter");
 
   KernelCheck check(*device, filter);
   for (const Precision precision : options.precisions(*device)) {

@@ -11,7 +11,12 @@ namespace tally {
 
 inline constexpr int64_t kLargestBatchSize = int64_t{1} << 20;
 
-enum class Framework : uint8_t { tally, pytorch };
+enum class Framework : uint8_t { tally, pytorch, jax };
+/// As an option's value, and in a sentence.
+std::string_view format_as(Framework framework);
+std::string_view title_of(Framework framework);
+/// Throws a UsageError with the nearest name.
+Framework parse_framework(const std::string& name);
 
 /// What a run is asked to do. What is unset, the run chooses.
 struct Configuration {

@@ -124,9 +124,9 @@ ConfigurationOptions::ConfigurationOptions() {
        [&](Text text) {
          for (const auto& kernel : parse_kernels(text)) run.runtime.tuning.excluded.insert(kernel);
        }},
-      {"--framework", "tally|pytorch", "pytorch runs the same workload in the baseline (tally)",
+      {"--framework", "tally|pytorch|jax", "pytorch and jax run the same workload in a baseline (tally)",
        [&](Text text) {
-         run.framework = is_first_choice(text, "tally", "pytorch") ? Framework::tally : Framework::pytorch;
+         run.framework = parse_framework(text);
        }},
       {"--weights", "FILE", "Starts from safetensors weights", [&](Text text) { run.weights = text; }},
       {"--deterministic", "", "The same bits on every run",

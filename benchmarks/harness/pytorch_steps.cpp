@@ -1,7 +1,7 @@
 #include <sstream>
 
 #include "benchmarks/harness/pytorch.h"
-#include "benchmarks/harness/pytorch_job.h"
+#include "benchmarks/harness/baseline_job.h"
 #include "engine/core/child.h"
 #include "engine/nn/safetensors.h"
 
@@ -11,7 +11,7 @@ struct PytorchSteps::Process {
   Process(const Session& session, const std::string& mode)
       : job(session, 0), python(job.command_for({{"task", "train"}, {"mode", mode}})) {}
 
-  PytorchJob job;
+  BaselineJob job;
   Child python;
 };
 

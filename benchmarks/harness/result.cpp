@@ -65,7 +65,7 @@ Result describe(const Configuration& configuration) {
   const RuntimeOptions& runtime = configuration.runtime;
   return {.config = {
               .model = configuration.model,
-              .framework = configuration.framework == Framework::tally ? "tally" : "pytorch",
+              .framework = std::string(format_as(configuration.framework)),
               .device = configuration.device,
               .precision = std::string(format_as(runtime.precision)),
               .batch_size = configuration.batch_size,

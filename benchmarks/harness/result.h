@@ -166,7 +166,7 @@ struct RecomputationCost {
   int64_t unlimited_bytes;
 };
 
-/// One of the ways in which the PyTorch baseline ran.
+/// One of the ways in which a baseline ran.
 struct BaselineMode {
   std::string name;
   Status status = Status::ok;

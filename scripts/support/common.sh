@@ -22,6 +22,10 @@ deps=$(realpath -m -- "$root/.deps")
 [[ $deps =~ $plain_path ]] ||
   fail "compilers cannot be installed in '$deps'; make .deps a link to a folder with a plain path"
 
+has_gpu=0
+# shellcheck disable=SC2034
+if [[ -e /dev/nvidiactl || -e /dev/dxg ]] && command -v nvidia-smi >/dev/null; then has_gpu=1; fi
+
 # Ampere and Hopper as machine code, and PTX for later GPUs.
 # shellcheck disable=SC2034
 portable_cuda_architectures='80-real;90a-real;90-virtual'

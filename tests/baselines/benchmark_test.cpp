@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/session.h"
 #include "engine/runtime/backends.h"
 #include "tests/support/support.h"
@@ -29,7 +29,7 @@ class PytorchBenchmark : public testing::Test {
 
   Result run(const std::string& modes) {
     set("TALLY_BASELINE_MODES", modes);
-    return benchmark_in_pytorch(*device_, configuration_);
+    return benchmark_in_baseline(*device_, configuration_);
   }
 
   std::unique_ptr<Device> device_ = open_device("cpu");

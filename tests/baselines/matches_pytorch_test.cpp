@@ -1,4 +1,4 @@
-#include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/session.h"
 #include "engine/nn/safetensors.h"
 #include "tests/support/support.h"
@@ -36,12 +36,12 @@ TEST_P(MatchesPytorch, InLossGradientsAndUpdates) {
   configuration.weights = folder / "weights.safetensors";
   write_safetensors(*configuration.weights, enlarged_weights(*device, configuration));
 
-  const std::vector<Agreement> agreements = compare_with_pytorch(*device, configuration);
+  const std::vector<Agreement> agreements = compare_with(Framework::pytorch, *device, configuration);
   constexpr size_t kWeights = 21;
   EXPECT_EQ(agreements.size(), kWeights + 2);
   for (const Agreement& one : agreements) {
     EXPECT_LT(one.allowed, 0.25 * one.norm) << one.quantity << " would match even if it were wrong";
-    EXPECT_LE(one.error, one.allowed) << one.quantity << "; PyTorch's error is " << one.pytorch_error;
+    EXPECT_LE(one.error, one.allowed) << one.quantity << "; PyTorch's error is " << one.baseline_error;
   }
 }
 

@@ -110,16 +110,22 @@ TEST_F(Sweep, ScalesWeaklyAndStronglyAndWritesAScriptForSlurm) {
 
 TEST(Suite, HasEachCaseOfTallysInPytorchToo) {
   std::map<Words, int> frameworks;
+  std::set<std::string> in_jax;
   for (const SweepCase& one : pytorch_suite(false, false)) {
     Words words = one.words({});
+    if (std::ranges::contains(words, "--framework=jax")) {
+      in_jax.insert(one.options.at(0).second);
+      continue;
+    }
     const int framework = std::erase(words, "--framework=pytorch") > 0 ? 2 : 1;
     if (!one.only_tunes) frameworks[words] += framework;
   }
   EXPECT_EQ(frameworks.size(), 39);
   EXPECT_THAT(frameworks, testing::Each(testing::Pair(testing::_, 3)));
+  EXPECT_THAT(in_jax, ElementsAre("resnet50", "seq2seq", "transformer", "wgan"));
 }
 
-TEST(SideBySide, TakesSpeedAndMemoryFromPytorchsFastestMode) {
+TEST(SideBySide, TakesSpeedAndMemoryFromTheBaselinesFastestMode) {
   const SmallModel& model = small_model("seq2seq");
   Json ours = Json::parse(succeed(model.words() + Words{"--steps", "1", "--json", "-"}).out);
   ours["throughput"]["value"] = 300;
@@ -129,6 +135,14 @@ TEST(SideBySide, TakesSpeedAndMemoryFromPytorchsFastestMode) {
   theirs["baseline_modes"] = Json::parse(R"([{"mode": "lean", "throughput": 50, "reserved_bytes": 60},
       {"mode": "broken", "throughput": null}, {"mode": "quick", "throughput": 100, "reserved_bytes": 200}])");
   EXPECT_THAT(format_side_by_side({theirs, ours}), testing::ContainsRegex("quick +3.00x +25.0%"));
+  Json jax = theirs;
+  jax["config"]["framework"] = "jax";
+  jax["baseline_modes"] = Json::parse(R"([{"mode": "jit", "throughput": 75, "reserved_bytes": 100}])");
+  EXPECT_THAT(format_side_by_side({theirs, jax, ours}),
+              testing::ContainsRegex(" 75.* PyTorch quick +3.00x +25.0%"));
+  jax["baseline_modes"][0]["throughput"] = 150;
+  EXPECT_THAT(format_side_by_side({theirs, jax, ours}),
+              testing::ContainsRegex(" 150.* JAX jit +2.00x +50.0%"));
   theirs["config"]["batch_size"] = 99;
   EXPECT_EQ(format_side_by_side({theirs, ours}), "");
 }

@@ -1,4 +1,4 @@
-#include "benchmarks/harness/pytorch.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/session.h"
 #include "benchmarks/harness/training/train.h"
 #include "datasets/image/image_file.h"
@@ -55,6 +55,11 @@ TEST_P(AgainstPytorch, ResNet50) {
   expect_match(calmed(small("resnet50"), folder));
 }
 
+TEST_P(AgainstJax, ResNet50) {
+  const ScratchFolder folder;
+  expect_match(calmed(small("resnet50", {"blocks1=1"}), folder));
+}
+
 TEST_P(AgainstPytorch, Inception3) {
   const ScratchFolder folder;
   Configuration configuration = small("inception3");
@@ -85,7 +90,7 @@ TEST(Optimizers, EachFollowsPytorchs) {
                                 .settings = {"width=4", "image_size=16", "optimizer=" + optimizer},
                                 .batch_size = 16};
     configuration.runtime.tuning.deterministic = true;
-    for (const Agreement& one : compare_with_pytorch(*device, configuration))
+    for (const Agreement& one : compare_with(Framework::pytorch, *device, configuration))
       EXPECT_TRUE(one.matches()) << optimizer << ' ' << one.quantity;
   }
 }

@@ -11,7 +11,14 @@ namespace tally::test {
 class AgainstPytorch : public testing::TestWithParam<std::tuple<std::string, std::string>> {
  protected:
   /// Compares the loss, every gradient and some updates. Skips where there is no such device.
-  static void expect_match(Configuration configuration);
+  static void expect_match(Configuration configuration, Framework baseline = Framework::pytorch);
+};
+
+class AgainstJax : public AgainstPytorch {
+ protected:
+  static void expect_match(Configuration configuration) {
+    AgainstPytorch::expect_match(std::move(configuration), Framework::jax);
+  }
 };
 
 }  // namespace tally::test

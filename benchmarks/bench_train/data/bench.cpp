@@ -107,6 +107,7 @@ int bench_loaders(Configuration configuration, LoaderCases cases) {
   cases.json.require_usable(configuration);
   if (cases.threads.empty()) cases.threads = {default_loader_threads()};
   if (cases.batch_sizes.empty()) cases.batch_sizes = {std::nullopt};
+  require<UsageError>(!cases.frameworks.contains(Framework::jax), "JAX has no loader of its own to time");
   if (cases.frameworks.empty()) cases.frameworks = {Framework::tally};
 
   std::vector<Row> rows;

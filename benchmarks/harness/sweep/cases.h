@@ -45,7 +45,7 @@ std::vector<SweepCase> product_of(const std::string& task, const SweepAxes& axes
 /// The study of TBD, or a form of it that takes minutes on two cores.
 std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu);
 
-/// The eight models in both frameworks, one right after the other: at their defaults and, unless `quick`, at
+/// The eight models in each framework, one right after the other: at their defaults and, unless `quick`, at
 /// other batches and sizes and on one thread.
 std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu);
 

@@ -1,3 +1,4 @@
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/sweep/cases.h"
 #include "models/workload.h"
 
@@ -19,6 +20,11 @@ const std::vector<Subject> kTbd{{"resnet50", "image_size", {"112", "224", "448"}
                                 {"deepspeech2", "seconds", {"2", "4", "8", "16"}},
                                 {"wgan", "image_size", {"32", "64", "128"}},
                                 {"a3c", "rollout", {"5", "10", "20"}}};
+
+std::vector<std::string> baselines_of(const std::string& model) {
+  if (has_baseline(Framework::jax, model)) return {"pytorch", "jax"};
+  return {"pytorch"};
+}
 
 /// Doubles from a fraction of the default to a multiple of it.
 std::vector<std::string> batch_ladder(int64_t usual, int64_t divisor, int64_t multiple) {
@@ -56,7 +62,7 @@ std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu) {
     by_size.settings = {{size, sizes}};
     add("plan", by_size);
     if (quick) continue;
-    add("benchmark", axes(ladder, "--framework", {"pytorch"}, true));
+    add("benchmark", axes(ladder, "--framework", baselines_of(name), true));
     if (name == "resnet50") add("benchmark", axes(at_default, "--ranks", {"1", "2", "4"}, true));
   }
   return cases;
@@ -71,11 +77,12 @@ std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu) {
       // The game's speed is no part of the comparison.
       if (name == "a3c") ours.settings.emplace_back("env=none");
       SweepCase tuning = ours;
-      SweepCase theirs = ours;
       tuning.options.insert(tuning.options.end(), {{"--steps", "1"}, {"--warmup", "0"}});
       tuning.only_tunes = true;
-      theirs.options.emplace_back("--framework", "pytorch");
-      cases.insert(cases.end(), {tuning, theirs, ours});
+      cases.push_back(tuning);
+      for (const std::string& baseline : baselines_of(name))
+        cases.emplace_back(ours).options.emplace_back("--framework", baseline);
+      cases.push_back(ours);
     };
     add({}, {});
     if (quick) continue;

@@ -136,6 +136,8 @@ Result train(Session& session, const TrainingOptions& options) {
 
 Result train_runs(Device& device, Configuration configuration, const TrainingOptions& options) {
   require<UsageError>(options.runs == 1 || options.epochs > 0, "--runs is for training, but --epochs is 0");
+  require<UsageError>(configuration.framework != Framework::jax,
+                      "the JAX baseline runs benchmarks and check; train takes --framework tally or pytorch");
   require<UsageError>(configuration.framework == Framework::tally || !options.resume,
                       "PyTorch's runs keep no checkpoint, so they cannot be resumed");
   require_same_layout(options);

@@ -8,11 +8,13 @@
 namespace tally {
 
 /// One request to benchmarks/baselines/, as a temporary folder that goes with the object.
-class PytorchJob {
+class BaselineJob {
  public:
-  /// Loads the configured weights if any, and saves the weights and the next `batches` training batches.
-  PytorchJob(const Session& session, int64_t batches);
+  /// For the session's framework. Loads the configured weights if any, and saves the weights and the next
+  /// `batches` training batches.
+  BaselineJob(const Session& session, int64_t batches);
 
+  void add(Batch batch);
   const std::vector<Batch>& batches() const { return batches_; }
   /// NAME.safetensors in the folder.
   std::filesystem::path file(const std::string& name) const {
@@ -28,6 +30,7 @@ class PytorchJob {
   nlohmann::json answer() const;
 
  private:
+  Framework framework_;
   ScratchDirectory folder_;
   nlohmann::json description_;
   std::vector<Batch> batches_;

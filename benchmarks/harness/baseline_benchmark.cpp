@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "benchmarks/harness/pytorch.h"
-#include "benchmarks/harness/pytorch_job.h"
+#include "benchmarks/harness/baseline_job.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/ranks/communication.h"
 
 namespace tally {
@@ -9,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-// Steps cycle through the batches, so that PyTorch pays for no data loading.
+// Steps cycle through the batches, so that a baseline pays for no data loading.
 constexpr int64_t kMostBatches = 32;
 constexpr double kCpuSecondsAMode = 5, kGpuSecondsAMode = 1.5;
 
@@ -54,11 +55,12 @@ const BaselineMode& fastest_of(const std::vector<BaselineMode>& modes) {
 }
 
 void take_figures(const json& modes, const std::vector<Batch>& batches, Result& result) {
+  const std::string title(title_of(parse_framework(result.config.framework)));
   for (const json& mode : modes) result.baseline_modes.push_back(read_mode(mode, batches));
   const BaselineMode& fastest = fastest_of(result.baseline_modes);
   if (fastest.status != Status::ok) {
     result.status = fastest.status;
-    result.message = fmt::format("PyTorch ran in no mode; {}: {}", fastest.name, fastest.message);
+    result.message = fmt::format("{} ran in no mode; {}: {}", title, fastest.name, fastest.message);
     return;
   }
 
@@ -67,8 +69,8 @@ void take_figures(const json& modes, const std::vector<Batch>& batches, Result& 
   result.first_step_seconds = best.at("first_step_seconds");
   result.first_loss = field<double>(best.at("loss"), "first");
   result.last_loss = field<double>(best.at("loss"), "last");
-  result.machine.libraries.emplace_back("PyTorch", best.at("pytorch"));
-  result.machine.libraries.emplace_back("PyTorch mode", fastest.name);
+  result.machine.libraries.emplace_back(title, best.at("version"));
+  result.machine.libraries.emplace_back(title + " mode", fastest.name);
 
   const BaselineMode& smallest =
       least(result.baseline_modes, [](const BaselineMode& mode) { return *mode.reserved_bytes; });
@@ -78,34 +80,34 @@ void take_figures(const json& modes, const std::vector<Batch>& batches, Result& 
                    .process_peak_bytes = field<int64_t>(memory, "process_peak_bytes"),
                    .idle_bytes = field<int64_t>(memory, "idle_bytes")};
   result.notes.push_back(
-      fmt::format("Speed is that of PyTorch's fastest mode, {}, and memory that of its smallest, {}.",
+      fmt::format("Speed is that of {}'s fastest mode, {}, and memory that of its smallest, {}.", title,
                   fastest.name, smallest.name));
   if (best.at("precision") != result.config.precision) {
     result.warnings.push_back(
-        fmt::format("PyTorch has no fast {} products on this processor, so it ran in {}.",
+        fmt::format("{} has no fast {} products on this processor, so it ran in {}.", title,
                     result.config.precision, best.at("precision").get<std::string>()));
   }
 
   for (size_t index = 0; index < modes.size(); ++index) {
     const BaselineMode& mode = result.baseline_modes[index];
     if (mode.status != Status::ok) {
-      result.warnings.push_back(fmt::format("PyTorch's {} mode failed: {}", mode.name, mode.message));
+      result.warnings.push_back(fmt::format("{}'s {} mode failed: {}", title, mode.name, mode.message));
     } else if (modes[index].at("lacks_jemalloc")) {
       result.warnings.push_back(
-          fmt::format("PyTorch's {} mode found no jemalloc, so it is slower than it could be.", mode.name));
+          fmt::format("{}'s {} mode found no jemalloc, so it is slower than it could be.", title, mode.name));
     }
   }
 }
 
 }  // namespace
 
-Result benchmark_in_pytorch(Device& device, const Configuration& configuration) {
+Result benchmark_in_baseline(Device& device, const Configuration& configuration) {
   require<UsageError>(!configuration.largest_batch,
-                      "--batch-size max needs a memory plan, which PyTorch has not; give a number");
+                      "--batch-size max needs a memory plan, which {} has not; give a number", title_of(configuration.framework));
   Result result;
-  std::optional<PytorchJob> job;
+  std::optional<BaselineJob> job;
   {
-    // The engine gives its memory back before PyTorch starts.
+    // The engine gives its memory back before Python starts.
     const Session session(device, configuration);
     result = describe(session);
     result.recomputation.reset();
@@ -130,7 +132,7 @@ Result benchmark_in_pytorch(Device& device, const Configuration& configuration) 
 
 std::string fastest_pytorch_mode(Device& device, Configuration configuration) {
   configuration.steps = configuration.warmup = std::nullopt;
-  const Result result = benchmark_in_pytorch(device, configuration);
+  const Result result = benchmark_in_baseline(device, configuration);
   require(result.status == Status::ok, "{}", result.message);
   std::string name = fastest_of(result.baseline_modes).name;
   configuration.ranks->broadcast(name, 0);

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "benchmarks/harness/pytorch.h"
-#include "benchmarks/harness/pytorch_job.h"
+#include "benchmarks/harness/baseline.h"
+#include "benchmarks/harness/baseline_job.h"
 #include "engine/graph/autodiff.h"
 
 namespace tally {
@@ -10,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-// PyTorch's error in a single number can be zero by luck, so the loss is compared over several batches.
+// A baseline's error in a single number can be zero by luck, so the loss is compared over several batches.
 constexpr int64_t kGradientBatches = 4;
 constexpr double kErrorFactor = 4;
 // Shares of the largest gradient's norm: under the first a gradient is near zero, and may be off by the
@@ -59,8 +59,8 @@ std::vector<Agreement> agreements(const json& distances) {
     const auto number = [&](const char* name) {
       return figures.at(name).is_null() ? std::nan("") : figures.at(name).get<double>();
     };
-    found.push_back({quantity, number("norm"), number("error"), number("pytorch_error"),
-                     kErrorFactor * number("pytorch_error")});
+    found.push_back({quantity, number("norm"), number("error"), number("baseline_error"),
+                     kErrorFactor * number("baseline_error")});
     if (quantity.starts_with(kGradient)) largest_gradient = std::max(largest_gradient, number("norm"));
   }
   for (Agreement& one : found) {
@@ -73,10 +73,11 @@ std::vector<Agreement> agreements(const json& distances) {
 
 }  // namespace
 
-std::vector<Agreement> compare_with_pytorch(Device& device, Configuration configuration) {
+std::vector<Agreement> compare_with(Framework baseline, Device& device, Configuration configuration) {
+  configuration.framework = baseline;
   const std::vector<std::string>& defaults = find_model(configuration.model).comparison_settings;
   configuration.settings.insert(configuration.settings.begin(), defaults.begin(), defaults.end());
-  std::optional<PytorchJob> job;
+  std::optional<BaselineJob> job;
   {
     const Session session(device, std::move(configuration));
     job.emplace(session, std::max(session.model().comparison_updates, kGradientBatches));
