@@ -31,6 +31,9 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-fno-semantic-interposition>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${TALLY_WERROR}>>:-Werror>")
 
+# A project that takes Tally in and names no build type must not get unoptimised kernels.
+add_compile_options("$<$<CONFIG:>:-O2;-DNDEBUG>")
+
 # A later package asks for the flag, so without this every file would be compiled anew after a second configure.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(fmt REQUIRED)

@@ -38,15 +38,26 @@ std::vector<Group> collect_groups(std::span<Block> blocks) {
   return groups;
 }
 
-int64_t lowest_free_base(const Group& group, const std::vector<const Block*>& placed) {
+/// A block's rectangle of memory and time, small enough to scan quickly.
+struct Placed {
+  int64_t offset, end;
+  int first, last;
+};
+
+/// `placed` is in the order of its offsets.
+int64_t lowest_free_base(const Group& group, const std::vector<Placed>& placed) {
   // Open intervals of bases at which one of the group's blocks would touch a placed one.
   std::vector<std::pair<int64_t, int64_t>> taken;
-  for (const Block* other : placed) {
-    if (other->last < group.first || other->first > group.last) continue;
-    for (const Block* block : group.blocks) {
-      if (other->last < block->first || other->first > block->last) continue;
-      const int64_t distance = other->offset - block->offset;
-      taken.emplace_back(distance - block->bytes, distance + other->bytes);
+  for (const Block* block : group.blocks) {
+    const size_t earlier = taken.size();
+    for (const Placed& other : placed) {
+      if (other.last < block->first || other.first > block->last) continue;
+      const int64_t low = other.offset - block->offset - block->bytes, high = other.end - block->offset;
+      if (taken.size() > earlier && low < taken.back().second) {
+        taken.back().second = std::max(taken.back().second, high);
+      } else {
+        taken.emplace_back(low, high);
+      }
     }
   }
   std::ranges::sort(taken);
@@ -63,12 +74,15 @@ int64_t lowest_free_base(const Group& group, const std::vector<const Block*>& pl
 int64_t pack_by_lifetime(std::span<Block> blocks) {
   std::vector<Group> groups = collect_groups(blocks);
   std::ranges::stable_sort(groups, std::greater{}, &Group::extent);
-  std::vector<const Block*> placed;
+  std::vector<Placed> placed;
   int64_t arena_bytes = 0;
   for (const Group& group : groups) {
     const int64_t base = lowest_free_base(group, placed);
     group.move_by(base);
-    placed.append_range(group.blocks);
+    for (const Block* block : group.blocks) {
+      placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Placed::offset),
+                    {block->offset, block->offset + block->bytes, block->first, block->last});
+    }
     arena_bytes = std::max(arena_bytes, base + group.extent);
   }
   return round_up(arena_bytes, kBlockAlignment);
