@@ -31,7 +31,7 @@ class Data final : public CommandState {
  public:
   Command command() override {
     std::vector<Option> options =
-        fetch_options() + options_.only({"--data", "--model", "--set"}) + bench_options();
+        fetch_options() + options_.only({"--data", "--model", "--set", "--plugin"}) + bench_options();
     for (Option& option : options) {
       option.take = [this, name = option.name, take = option.take](Text text) {
         given_.insert(name);
