@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/graph/device_traits.h"
+#include "engine/ops/biased_loss.h"
 #include "engine/ops/indexing.h"
 #include "engine/ops/layout.h"
 #include "engine/ops/matmul.h"
@@ -13,6 +14,11 @@ namespace tally {
 namespace {
 
 constexpr double kSoftmaxFlops = 6;
+constexpr int kBiasInput = 4;
+
+Tensor bias_among(const Tensors& inputs) {
+  return inputs.size() > kBiasInput ? inputs[kBiasInput] : Tensor();
+}
 
 void require_targets(int64_t rows, const Tensor& labels, const Tensor& weights) {
   require(labels.type() == TensorType{DType::i32, {rows}} && weights.type() == TensorType{DType::f32, {rows}},
@@ -53,7 +59,17 @@ Types infer_linear(const Node& node) {
   require_targets(matmul_dimensions(product, std::span(node.inputs).first(2)).rows, node.inputs[2],
                   node.inputs[3]);
   require(node.as<CrossEntropyAttributes>().classes == node.inputs[1].dim(0), "each class needs a row");
-  return {{DType::f32, {}}, x.type(), {DType::f32, node.inputs[1].shape()}};
+  Types types{{DType::f32, {}}, x.type(), {DType::f32, node.inputs[1].shape()}};
+  if (const Tensor bias = bias_among(node.inputs)) {
+    require(bias.type() == TensorType{x.dtype(), {node.inputs[1].dim(0)}}, "each class needs a bias");
+    types.push_back({DType::f32, bias.shape()});
+  }
+  return types;
+}
+
+Tensor bias_gradient(Tensor logit_gradients, Tensor so_far) {
+  const Tensor own = record(kSum, {logit_gradients}, ReduceAttributes{0, DType::f32}).output();
+  return so_far ? so_far + own : own;
 }
 
 /// d logits transposed times x, added to the chunks before.
@@ -65,8 +81,12 @@ Tensor projection_gradient(Tensor logit_gradients, Tensor x, Tensor so_far) {
 
 Tensors plain_linear(const Node& node, const Tensors& inputs) {
   const Tensor& projection = inputs[1];
-  const Tensors softmax = plain_softmax(node, linear(inputs[0], projection), inputs[2], inputs[3]);
-  return {sum(softmax[1]), matmul(softmax[0], projection), projection_gradient(softmax[0], inputs[0], {})};
+  const Tensor bias = bias_among(inputs);
+  const Tensors softmax = plain_softmax(node, linear(inputs[0], projection, bias), inputs[2], inputs[3]);
+  Tensors results{sum(softmax[1]), matmul(softmax[0], projection),
+                  projection_gradient(softmax[0], inputs[0], {})};
+  if (bias) results.push_back(bias_gradient(softmax[0], {}));
+  return results;
 }
 
 /// Equal chunks where the rows allow it, so that they share their tuned kernels.
@@ -87,11 +107,18 @@ std::vector<int64_t> chunk_lengths(int64_t rows, Tensor projection, const Device
 
 Tensors chunked_linear(const Node& node, const Tensors& inputs, const DeviceTraits& traits) {
   Graph& graph = inputs[0].graph();
-  Tensor projection = inputs[1];
-  const int64_t classes = projection.dim(0);
+  const int64_t classes = inputs[1].dim(0);
   const int64_t padding = round_up(classes, traits.matrix_row_multiple) - classes;
-  if (padding > 0)
-    projection = concat({projection, zeros(graph, {projection.dtype(), {padding, projection.dim(1)}})});
+  const auto padded = [&](Tensor by_class) {
+    if (padding == 0 || !by_class) return by_class;
+    TensorType more = by_class.type();
+    more.shape[0] = padding;
+    return concat({by_class, zeros(graph, more)});
+  };
+  const auto unpadded = [&](Tensor by_class) {
+    return padding > 0 ? split(by_class, {classes, padding})[0] : by_class;
+  };
+  const Tensor projection = padded(inputs[1]), bias = padded(bias_among(inputs));
 
   const auto lengths = chunk_lengths(inputs[0].dim(0), projection, traits);
   const Tensors x = split(inputs[0], lengths);
@@ -100,16 +127,20 @@ Tensors chunked_linear(const Node& node, const Tensors& inputs, const DeviceTrai
   Tensors losses;
   Tensors x_gradients;
   Tensor gradient;
+  Tensor of_bias;
   for (size_t chunk = 0; chunk < lengths.size(); ++chunk) {
-    const Node& softmax = record(
-        kSoftmaxCrossEntropy, {linear(x[chunk], projection), labels[chunk], weights[chunk]}, node.attributes);
+    const Node& softmax =
+        record(kSoftmaxCrossEntropy, {linear(x[chunk], projection, bias), labels[chunk], weights[chunk]},
+               node.attributes);
     losses.push_back(softmax.output(1));
     const Scope scope(graph, Phase::backward);
     x_gradients.push_back(matmul(softmax.output(0), projection));
     gradient = projection_gradient(softmax.output(0), x[chunk], gradient);
+    if (bias) of_bias = bias_gradient(softmax.output(0), of_bias);
   }
-  return {sum(concat(losses)), concat(x_gradients),
-          padding > 0 ? split(gradient, {classes, padding})[0] : gradient};
+  Tensors results{sum(concat(losses)), concat(x_gradients), unpadded(gradient)};
+  if (bias) results.push_back(unpadded(of_bias));
+  return results;
 }
 
 }  // namespace
@@ -132,7 +163,10 @@ const Op kLinearCrossEntropy{
     .infer = infer_linear,
     .gradient =
         [](const Node& node, const Tensors& gradients) {
-          return Tensors{node.output(1) * gradients[0], node.output(2) * gradients[0]};
+          Tensors of_inputs{node.output(1) * gradients[0], node.output(2) * gradients[0]};
+          if (bias_among(node.inputs))
+            of_inputs.insert(of_inputs.end(), {{}, {}, node.output(3) * gradients[0]});
+          return of_inputs;
         },
     .constant_inputs = [](const Node&) { return std::vector{3}; },
     .decompose = plain_linear,
@@ -143,7 +177,7 @@ const Op kLinearCrossEntropy{
           return logits * (6.0 * static_cast<double>(node.inputs[0].dim(1)) + kSoftmaxFlops);
         },
     .input_range = [](const Node& node, int input) -> std::optional<ValueRange> {
-      if (input < 2) return std::nullopt;
+      if (input < 2 || input == kBiasInput) return std::nullopt;
       return ValueRange{0, input == 2 ? static_cast<double>(node.inputs[1].dim(0)) : 1};
     },
 };
@@ -152,6 +186,12 @@ Tensor linear_cross_entropy(Tensor x, Tensor projection, Tensor labels, Tensor w
   const Scope scope(x.graph(), Phase::loss);
   return record_fused(kLinearCrossEntropy, {x, projection, labels, weights},
                       CrossEntropyAttributes{projection.dim(0), smoothing})[0];
+}
+
+Tensor biased_cross_entropy(Tensor x, Tensor projection, Tensor bias, Tensor labels, Tensor weights) {
+  const Scope scope(x.graph(), Phase::loss);
+  return record_fused(kLinearCrossEntropy, {x, projection, labels, weights, bias},
+                      CrossEntropyAttributes{projection.dim(0)})[0];
 }
 
 }  // namespace tally

@@ -20,6 +20,8 @@ struct LossCases : CaseFamily {
       add(kLinearCrossEntropy, {real({35, 6}), real({13, 6}), i32({35}), f32({35})},
           CrossEntropyAttributes{13, smoothing});
     }
+    add(kLinearCrossEntropy, {real({35, 6}), real({13, 6}), i32({35}), f32({35}), real({13})},
+        CrossEntropyAttributes{13});
   }
 };
 
