@@ -58,7 +58,7 @@ class Classifier(Baseline):
         with torch.device("meta"):
             self._network = self.network(settings)
         adopt(self._network, weights)
-        like = weights["fc.weight"]
+        like = next(iter(weights.values()))
         deviation = like.new_tensor(self.deviation).view(3, 1, 1)
         self._scale = 1 / (255 * deviation)
         self._shift = -like.new_tensor(self.mean).view(3, 1, 1) / deviation

@@ -3,6 +3,7 @@
 #include "engine/nn/layers.h"
 #include "engine/nn/optimizer.h"
 #include "engine/ops/pooling.h"
+#include "models/dropout_keys.h"
 #include "models/vision/pixels.h"
 #include "models/vision/recipe.h"
 #include "models/vision/scoring.h"
@@ -39,13 +40,14 @@ class Classifier final : public Workload {
   Batch next_batch() override {
     Batch batch = batches().next();
     batch.tensors[kLearningRate] = learning_rate_tensor(recipe_.schedule.rate(batch.step, steps_per_epoch()));
+    const int64_t rows = recipe_.training.batch_size;
     for (int64_t site = 0; site < draw_sites_; ++site) {
       const Random random = Random(recipe_.training.seed).fork("draws").fork(batch.step).fork(site);
-      HostTensor& draws = batch.tensors[draws_name(site)] =
-          HostTensor({DType::f32, {recipe_.training.batch_size}});
+      HostTensor& draws = batch.tensors[draws_name(site)] = HostTensor({DType::f32, {rows}});
       uint64_t image = batch.samples_before;
       for (float& draw : draws.elements<float>()) draw = random.uniform(image++);
     }
+    add_dropout_keys(batch, recipe_.training.seed, dropout_sites_, rows);
     return batch;
   }
 
@@ -114,11 +116,12 @@ class Classifier final : public Workload {
   }
 
   Tensor mean_loss(Graph& graph, NormMode mode) {
-    draw_sites_ = 0;
+    draw_sites_ = dropout_sites_ = 0;
     const auto draw = [&] {
       return graph.input(draws_name(draw_sites_++), {DType::f32, {recipe_.training.batch_size}});
     };
-    const Tensor scores = logits(graph, {mode, draw});
+    const auto keys = [&] { return dropout_keys(graph, dropout_sites_++, recipe_.training.batch_size); };
+    const Tensor scores = logits(graph, {mode, draw, keys});
     const Scope scope(graph, Origin{"loss", Phase::loss});
     return sum(cross_entropies(cast(scores, DType::f32), recipe_.label_smoothing)) /
            static_cast<double>(scores.dim(0));
@@ -133,7 +136,7 @@ class Classifier final : public Workload {
   Network network_;
   PixelNormalizer normalize_pixels_;
   Optimizer optimizer_;
-  int64_t draw_sites_ = 0;
+  int64_t draw_sites_ = 0, dropout_sites_ = 0;
   std::unique_ptr<Program> training_;
   std::optional<Scorer> scorer_;
   mutable std::optional<TrainingImageBatches> batches_;
@@ -155,6 +158,8 @@ Model classifier_model(const ClassifierForm& form,
   std::vector<std::pair<std::string, std::string>> columns{{"top1", "top1Accuracy"}};
   // As DAWNBench has them for ImageNet and for CIFAR-10.
   if (form.synthetic_classes == 1000) columns.emplace_back("top5", "top5Accuracy");
+  std::vector<std::string> comparison{"warmup_epochs=0"};
+  if (std::ranges::contains(form.settings, "dropout", &Setting::name)) comparison.emplace_back("dropout=0");
   return {.name = form.name,
           .summary = form.summary,
           .unit = "images",
@@ -163,7 +168,7 @@ Model classifier_model(const ClassifierForm& form,
           .target_metric = "top1",
           .settings = default_settings(form),
           .make = make,
-          .comparison_settings = {"warmup_epochs=0"},
+          .comparison_settings = comparison,
           .comparison_updates = 4,
           .outputs_file = "test_outputs.tsv",
           .epochs = form.epochs,

@@ -14,6 +14,8 @@ struct Pass {
   NormMode mode;
   /// Gives an f32[rows] of draws in [0, 1), one for each image and new in each step. Empty in evaluation.
   std::function<Tensor()> draw;
+  /// Likewise the i32[rows] keys of a Dropout.
+  std::function<Tensor()> dropout_keys;
 };
 
 /// Normalised images to logits.

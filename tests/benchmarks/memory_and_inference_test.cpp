@@ -35,6 +35,7 @@ TEST_P(Memory, ALimitIsMetByRecomputingAndChangesNoLoss) {
   const std::map<std::string, std::string> deeper{{"deepspeech2", "layers=16,hidden=128,seconds=1"},
                                                   {"aoa_reader", "hidden=32,length=60,query_length=60"},
                                                   {"squad_reader", "layers=6,hidden=32,length=40"},
+                                                  {"vgg16", "width=2,image_size=128"},
                                                   {"wgan", "image_size=32"},
                                                   {"resnet9", "image_size=32,width=8"},
                                                   {"resnet56", "blocks=4"},

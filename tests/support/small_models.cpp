@@ -42,6 +42,8 @@ const std::vector<SmallModel>& small_models() {
        4},
       {"wgan", "width=4,image_size=8,critic_updates=2,epoch_steps=4,held_out=8", 4, true},
       {"a3c", "rollout=2,epoch_steps=64,episodes=2", 2},
+      {"vgg16", "width=4,image_size=32,classes=5,images=48,learning_rate=0.1,warmup_epochs=0", 4},
+      {"rnn_lm", "hidden=16,length=6,vocabulary=41,tokens=380,learning_rate=1e-2", 2},
       {"resnet9", "width=4,image_size=16,images=48", 4, true},
       {"resnet56", "width=4,blocks=1,image_size=16,images=48,stochastic_depth=0.5", 4, true}};
   return kAll;

@@ -111,7 +111,7 @@ class Planner {
       add_manifest(file);
     } else if (is_one_of(extension, {"json", "jsonl"}) && !zipped) {
       add("text", [=](Faults&) { check_json(file); });
-    } else if (is_one_of(extension, {"txt", "csv", "tsv"}) ||
+    } else if (is_one_of(extension, {"txt", "csv", "tsv", "tokens"}) || name.starts_with("wiki.") ||
                (is_language(extension) && is_one_of(plain.stem().string(), {"vocab", "dict"}))) {
       add("text", [=](Faults&) { LineReader(file).count_lines(); });
     } else if (is_language(extension)) {
