@@ -49,9 +49,9 @@ class Sweep final : public CommandState {
         {"--scaling", "weak,strong",
          "With --ranks: keep each rank's batch, or share one out (both, where the batch divides)",
          [this](Text text) { choose_scalings(text); }},
-        {"--suite", "tbd|pytorch",
-         "TBD's study, or the eight beside PyTorch, in place of the options that vary",
-         [this](Text text) { suite_ = one_of(text, {"tbd", "pytorch"}); }},
+        {"--suite", "tbd|deep500|pytorch",
+         "TBD's study, Tsinghua's, or the eight beside PyTorch, in place of the options that vary",
+         [this](Text text) { suite_ = one_of(text, {"tbd", "deep500", "pytorch"}); }},
         {"--quick", "", "The suite's short form", [this](Text) { quick_ = true; }},
         {"--time-limit", "SECONDS", "For each case (3600, or none when training)",
          [this](Text text) { sweep_.time_limit = static_cast<double>(parse_integer(text, 1, 100'000'000)); }},
@@ -117,13 +117,20 @@ class Sweep final : public CommandState {
   std::vector<SweepCase> suite_cases() {
     require<UsageError>(task_.empty() && !epochs_ && !training_.target && axes_.settings.empty(),
                         "a suite chooses its own tasks and settings");
-    std::vector<SweepCase> cases = (suite_ == "tbd" ? tbd_suite : pytorch_suite)(quick_, is_on_gpu());
+    const auto named = std::ranges::find(axes_.options, "--model", &Axis::first);
+    const Words models = named != axes_.options.end() ? named->second : Words();
+    std::vector<SweepCase> cases = suite_ == "pytorch"
+                                       ? pytorch_suite(quick_, is_on_gpu(), models)
+                                       : (suite_ == "tbd" ? tbd_suite : deep500_suite)(quick_, is_on_gpu());
+    const auto model_of = [](const SweepCase& one) { return one.options[0].second; };
+    for (Text model : models) {
+      require<UsageError>(std::ranges::contains(cases, find_model(model).name, model_of),
+                          "the suite {} has no model {}", suite_, model);
+    }
     for (const auto& [option, values] : axes_.options) {
       if (option == "--model") {
-        std::ranges::for_each(values, find_model);
-        std::erase_if(cases, [&](const SweepCase& one) {
-          return !std::ranges::contains(values, one.options[0].second);
-        });
+        std::erase_if(cases,
+                      [&](const SweepCase& one) { return !std::ranges::contains(models, model_of(one)); });
         continue;
       }
       require<UsageError>(values.size() == 1 && option != "--batch-size" && option != "--optimize" &&
@@ -131,7 +138,6 @@ class Sweep final : public CommandState {
                           "a suite varies what it studies itself, so {} cannot be given like this", option);
       sweep_.shared.push_back(option + '=' + values[0]);
     }
-    require<UsageError>(!cases.empty(), "the suite has only the eight models of TBD");
     for (const char* task : {"bench_train", "plan"}) require_options_of(task, sweep_.shared);
     return cases;
   }

@@ -263,6 +263,9 @@ TEST_F(ReportPage, DrawsScalingTrainingAndInference) {
   EXPECT_THAT(Texts(seen["findings"]),
               IsSupersetOf({"image_size=32 reaches top1 0.9 soonest", "Communication holds up 2 ranks"}));
   EXPECT_THAT(Texts(seen["cells"]), Contains("700 images/s"));
+
+  const json ratios = open()["charts"]["Memory of training over that of inference"][0];
+  EXPECT_EQ(json({ratios["x"], ratios["y"]}), json({{1, 4}, {8, 8}}));
 }
 
 }  // namespace

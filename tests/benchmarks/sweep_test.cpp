@@ -125,6 +125,21 @@ TEST(Suite, HasEachCaseOfTallysInPytorchToo) {
   EXPECT_THAT(in_jax, ElementsAre("resnet50", "seq2seq", "transformer", "wgan"));
 }
 
+TEST(Suite, TakesALaterWorkloadOnlyWhenItIsNamed) {
+  const auto names_vgg = [](const SweepCase& one) { return one.options.at(0).second == "vgg16"; };
+  EXPECT_EQ(std::ranges::count_if(pytorch_suite(true, false), names_vgg), 0);
+  EXPECT_EQ(std::ranges::count_if(pytorch_suite(true, false, {"vgg16", "a3c"}), names_vgg), 3);
+}
+
+TEST(Suite, OfDeep500TimesEachModelAndPlansItAtSeveralSizes) {
+  std::map<std::string, std::map<std::string, int>> tasks;
+  for (const SweepCase& one : deep500_suite(true, false)) ++tasks[one.options.at(0).second][one.task];
+  EXPECT_EQ(tasks.size(), 5);
+  EXPECT_THAT(tasks,
+              testing::Each(testing::Pair(testing::_, ElementsAre(testing::Pair("benchmark", 2),
+                                                                  testing::Pair("plan", testing::Ge(6))))));
+}
+
 TEST(SideBySide, TakesSpeedAndMemoryFromTheBaselinesFastestMode) {
   const SmallModel& model = small_model("seq2seq");
   Json ours = Json::parse(succeed(model.words() + Words{"--steps", "1", "--json", "-"}).out);

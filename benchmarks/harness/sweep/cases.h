@@ -42,11 +42,14 @@ struct SweepAxes {
 /// Every combination, once. Throws a UsageError for a setting that no model has.
 std::vector<SweepCase> product_of(const std::string& task, const SweepAxes& axes);
 
+/// Tsinghua's Deep500 workload study, or a form of it that takes minutes on two cores.
+std::vector<SweepCase> deep500_suite(bool quick, bool on_gpu);
+
 /// The study of TBD, or a form of it that takes minutes on two cores.
 std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu);
 
 /// The eight models in each framework, one right after the other: at their defaults and, unless `quick`, at
-/// other batches and sizes and on one thread.
-std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu);
+/// other batches and sizes and on one thread. `more` may name later workloads to add.
+std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu, const std::vector<std::string>& more = {});
 
 }  // namespace tally

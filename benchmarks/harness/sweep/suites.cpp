@@ -26,6 +26,25 @@ std::vector<std::string> baselines_of(const std::string& model) {
   return {"pytorch"};
 }
 
+const std::vector<Subject> kLater{{"vgg16", "image_size", {"112", "224", "448"}},
+                                  {"rnn_lm", "length", {"18", "35", "70", "140"}},
+                                  {"aoa_reader", "length", {"200", "400", "800"}},
+                                  {"squad_reader", "length", {"70", "140", "280"}}};
+
+/// Those of the models that a suite knows.
+std::vector<Subject> subjects_named(const std::vector<std::string>& models) {
+  std::vector<Subject> subjects = kTbd;
+  subjects.append_range(kLater);
+  std::erase_if(subjects, [&](const Subject& one) { return !std::ranges::contains(models, one.model); });
+  return subjects;
+}
+
+int64_t usual_batch(const std::string& model, bool on_gpu) {
+  return on_gpu ? find_model(model).gpu_batch_size : find_model(model).cpu_batch_size;
+}
+
+const std::vector<Axis> kFewSteps{{"--steps", {"2"}}, {"--warmup", {"0"}}};
+
 /// Doubles from a fraction of the default to a multiple of it.
 std::vector<std::string> batch_ladder(int64_t usual, int64_t divisor, int64_t multiple) {
   std::vector<std::string> sizes;
@@ -45,12 +64,11 @@ std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu) {
   // A GPU's steps are short, so only a CPU's are cut down.
   const bool few_steps = quick && !on_gpu;
   for (const auto& [name, size, sizes] : kTbd) {
-    const int64_t usual = on_gpu ? find_model(name).gpu_batch_size : find_model(name).cpu_batch_size;
+    const int64_t usual = usual_batch(name, on_gpu);
     const auto axes = [&](const std::vector<std::string>& batches, const char* option,
                           const std::vector<std::string>& values, bool is_timed) {
       SweepAxes made{.options = {{"--model", {name}}, {"--batch-size", batches}, {option, values}}};
-      if (few_steps && is_timed && name != "a3c")
-        made.options.insert(made.options.end(), {{"--steps", {"2"}}, {"--warmup", {"0"}}});
+      if (few_steps && is_timed && name != "a3c") made.options.append_range(kFewSteps);
       return made;
     };
     const std::vector<std::string> at_default{std::to_string(usual)};
@@ -68,9 +86,29 @@ std::vector<SweepCase> tbd_suite(bool quick, bool on_gpu) {
   return cases;
 }
 
-std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu) {
+std::vector<SweepCase> deep500_suite(bool quick, bool on_gpu) {
   std::vector<SweepCase> cases;
-  for (const auto& [name, size, sizes] : kTbd) {
+  for (const auto& [name, size, sizes] :
+       subjects_named({"vgg16", "resnet50", "seq2seq", "rnn_lm", "aoa_reader"})) {
+    const SweepAxes by_size{.options = {{"--model", {name}}, {"--optimize", {"all", "none"}}},
+                            .settings = {{size, sizes}}};
+    SweepAxes timed = by_size;
+    if (quick) timed.settings.clear();
+    if (quick && !on_gpu) {
+      timed.options.push_back({"--batch-size", {std::to_string(ceil_div(usual_batch(name, on_gpu), 4))}});
+      timed.options.append_range(kFewSteps);
+    }
+    cases.append_range(product_of("benchmark", timed));
+    cases.append_range(product_of("plan", by_size));
+  }
+  return cases;
+}
+
+std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu, const std::vector<std::string>& more) {
+  std::vector<std::string> models = more;
+  for (const Subject& subject : kTbd) models.push_back(subject.model);
+  std::vector<SweepCase> cases;
+  for (const auto& [name, size, sizes] : subjects_named(models)) {
     const auto add = [&](const NamedTexts& options, const std::vector<std::string>& settings) {
       SweepCase ours{"benchmark", {{"--model", name}}, settings, settings.empty() ? "" : '_' + settings[0]};
       ours.options.insert(ours.options.end(), options.begin(), options.end());
@@ -86,7 +124,7 @@ std::vector<SweepCase> pytorch_suite(bool quick, bool on_gpu) {
     };
     add({}, {});
     if (quick) continue;
-    const int64_t usual = on_gpu ? find_model(name).gpu_batch_size : find_model(name).cpu_batch_size;
+    const int64_t usual = usual_batch(name, on_gpu);
     if (usual >= 4) add({{"--batch-size", std::to_string(usual / 4)}}, {});
     add({{"--batch-size", std::to_string(usual * 4)}}, {});
     add({}, {size + '=' + (sizes[0] != find_model(name).settings.text(size) ? sizes[0] : sizes[1])});
