@@ -1,5 +1,7 @@
 #include "tests/support/pytorch.h"
 
+#include <algorithm>
+
 #include "benchmarks/harness/baseline.h"
 #include "engine/runtime/backends.h"
 #include "tests/support/support.h"
