@@ -56,8 +56,8 @@ class Classifier(Baseline):
         self, weights: Tensors, settings: dict[str, str], dtype: torch.dtype, compilation: Compilation
     ) -> None:
         with torch.device("meta"):
-            self._network = self.network(settings)
-        adopt(self._network, weights)
+            self.module = self.network(settings)
+        adopt(self.module, weights)
         like = next(iter(weights.values()))
         deviation = like.new_tensor(self.deviation).view(3, 1, 1)
         self._scale = 1 / (255 * deviation)
@@ -72,12 +72,15 @@ class Classifier(Baseline):
     def prepare(self, tensors: Tensors) -> Tensors:
         return {**tensors, "labels": tensors["labels"].long()}
 
-    def _forward(self, images: Tensor, labels: Tensor, *draws: Tensor) -> Tensor:
+    def normalized(self, images: Tensor) -> Tensor:
         # The bytes are channels-last as they come.
         x = torch.addcmul(self._shift, images.permute(0, 3, 1, 2).to(self._scale.dtype), self._scale)
-        x = x.contiguous(memory_format=torch.channels_last)
+        return x.contiguous(memory_format=torch.channels_last)
+
+    def _forward(self, images: Tensor, labels: Tensor, *draws: Tensor) -> Tensor:
+        x = self.normalized(images)
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self._narrow, cache_enabled=False):
-            return cross_entropy(self._network(x, *draws), labels, label_smoothing=self._smoothing)
+            return cross_entropy(self.module(x, *draws), labels, label_smoothing=self._smoothing)
 
     def loss(self, batch: Tensors) -> Tensor:
         sites = sum(name.startswith("draws.") for name in batch)

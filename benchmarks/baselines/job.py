@@ -4,13 +4,15 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, SupportsFloat
+from typing import Any, Self, SupportsFloat, TypeVar
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Job:
     folder: Path
-    task: str  # "benchmark", "judge" or "train"
+    task: str  # "benchmark", "infer", "judge" or "train"
     framework: str  # "pytorch" or "jax"
     model: str
     settings: dict[str, str]
@@ -19,10 +21,11 @@ class Job:
     precision: str
     threads: int
     batches: int
-    # For a benchmark: `steps` timed steps if given, else as many as fit `seconds`.
+    # For timing: `steps` timed steps if given, else as many as fit `seconds`, and at least `least_steps`.
     warmup: int = 0
     steps: int | None = None
     seconds: float = 0
+    least_steps: int = 5
     # For training.
     mode: str = ""
     # For the judge: how many of the batches the gradients are summed over.
@@ -62,3 +65,8 @@ def finite(value: SupportsFloat) -> float | None:
     """JSON has no NaN."""
     number = float(value)
     return number if math.isfinite(number) else None
+
+
+def within(named: dict[str, Value], prefix: str) -> dict[str, Value]:
+    """The entries whose names start with the prefix, without it."""
+    return {name.removeprefix(prefix): one for name, one in named.items() if name.startswith(prefix)}

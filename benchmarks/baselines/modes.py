@@ -19,12 +19,12 @@ class Mode:
     # JAX's attention is cuDNN's fused one.
     cudnn: bool = False
 
-    def environment(self, job: Job) -> dict[str, str]:
-        if job.on_gpu:
+    def environment(self, on_gpu: bool, framework: str = "pytorch") -> dict[str, str]:
+        if on_gpu:
             return {"PYTORCH_ALLOC_CONF": "expandable_segments:True"} if self.lean else {}
         if self.lean:
             return {"MALLOC_MMAP_THRESHOLD_": "65536"}
-        if job.framework == "jax":
+        if framework == "jax":
             # jaxlib crashes on import under jemalloc, so glibc's malloc keeps its memory, in huge pages.
             tunables = ("hugetlb=1", "arena_max=1", "mmap_max=0", f"trim_threshold={2**40}")
             return {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{one}" for one in tunables)}
@@ -74,6 +74,8 @@ def applies(mode: Mode, job: Job) -> bool:
     in_jax = job.framework == "jax"
     if mode.graph and (not job.can_capture or job.model in WAITING_MODELS):
         return False
+    if job.task == "infer":
+        return mode.compilation != "unrolled" and not mode.lean
     if mode.compilation == "unrolled":
         return job.model in (SCANNED_MODELS if in_jax else UNROLLED_MODELS)
     if mode.cudnn:

@@ -19,7 +19,7 @@ PACKAGES = {"pytorch": ("torch", "safetensors", "numpy"), "jax": ("jax", "optax"
 
 
 def environment_for(job: Job, name: str) -> dict[str, str]:
-    environment = os.environ | MODES[name].environment(job)
+    environment = os.environ | MODES[name].environment(job.on_gpu, job.framework)
     # The system's compiler may be too old to vectorise the generated code well.
     compiler = HERE.parent.parent / ".deps/build/bin/g++"
     if compiler.exists():
@@ -77,7 +77,7 @@ def main(folder: Path) -> None:
         for package in PACKAGES[job.framework]:
             if find_spec(package) is None:
                 raise UsageError(f"{sys.executable} lacks {package}; set TALLY_PYTHON to a Python with it")
-        if job.task == "benchmark":
+        if job.task in ("benchmark", "infer"):
             job.answer("answer", benchmark(job))
         elif job.task == "train":
             train(job)

@@ -100,7 +100,8 @@ def run_lstm(x: Tensor, layers: list[list[Tensor]]) -> tuple[Tensor, list[Tensor
     """The cuDNN or oneDNN call behind nn.LSTM, from zero states and with the second bias held at zero."""
     zeros = x.new_zeros(len(layers), x.shape[1], layers[0][1].shape[1])
     flat = [tensor for layer in layers for tensor in (*layer, torch.zeros_like(layer[2]))]
-    x, hidden, cell = torch.lstm(x, (zeros, zeros), flat, True, len(layers), 0.0, True, False, False)
+    trains = torch.is_grad_enabled()
+    x, hidden, cell = torch.lstm(x, (zeros, zeros), flat, True, len(layers), 0.0, trains, False, False)
     return x, list(hidden.unbind()), list(cell.unbind())
 
 
@@ -121,6 +122,28 @@ def encode(
         hidden += last
         cells += cell
     return x, hidden, cells
+
+
+def padding_of(real: Tensor, dtype: torch.dtype) -> Tensors:
+    """From flags of the source's real tokens, [positions, batch]. Nothing if there is no padding."""
+    if real.all():
+        return {}
+    return {"mask": real.to(dtype), "score_offsets": torch.where(real, 0.0, -1e30).T.contiguous().to(dtype)}
+
+
+def encoder_weights(weight: Callable[[str], Tensor], layers: range) -> list[list[Tensor]]:
+    return [
+        [weight(f"encoder.{n}.{part}") for part in ("input_weight", "hidden_weight", "bias")] for n in layers
+    ]
+
+
+def joined_weights(weight: Callable[[str], Tensor], layers: range) -> tuple[list[Tensor], Tensor]:
+    """The `gate_weights` and `query_and_hidden` of a Fixed."""
+    inputs = ["decoder.0.feed.weight", *(f"decoder.{n}.input_weight" for n in layers[1:])]
+    return (
+        [torch.cat([weight(inputs[n]), weight(f"decoder.{n}.hidden_weight")], dim=1) for n in layers],
+        torch.cat([weight("attention.query.weight"), weight("attention.from_hidden.weight")]),
+    )
 
 
 class Model(Baseline):
@@ -148,11 +171,7 @@ class Model(Baseline):
             "labels": tensors["target_labels"].long().flatten(),
             "weights": tensors["target_weights"].flatten().clone(),
         }
-        mask = tensors["source_mask"] != 0
-        if not mask.all():
-            batch["mask"] = mask.to(self._dtype)
-            batch["score_offsets"] = torch.where(mask, 0.0, -1e30).T.contiguous().to(self._dtype)
-        return batch
+        return batch | padding_of(tensors["source_mask"] != 0, self._dtype)
 
     def loss(self, batch: Tensors) -> Tensor:
         # Autocast's casts, made by hand: it would repeat them in each compiled decoder step.
@@ -163,22 +182,14 @@ class Model(Baseline):
             return embedding(batch[side], self._weights[f"{side}_embedding.weight"]).to(self._dtype)
 
         layers = range(self._layers)
-        encoder = [
-            [cast(f"encoder.{n}.{part}") for part in ("input_weight", "hidden_weight", "bias")]
-            for n in layers
-        ]
-        memory, hidden, cell = encode(embed("source"), batch.get("mask"), encoder)
+        memory, hidden, cell = encode(embed("source"), batch.get("mask"), encoder_weights(cast, layers))
         memory = memory.transpose(0, 1).contiguous()
 
-        inputs = ["decoder.0.feed.weight", *(f"decoder.{n}.input_weight" for n in layers[1:])]
+        gate_weights, query_and_hidden = joined_weights(cast, layers)
         fixed = Fixed(
-            gate_weights=[
-                torch.cat([cast(inputs[n]), cast(f"decoder.{n}.hidden_weight")], dim=1) for n in layers
-            ],
+            gate_weights=gate_weights,
             upper_biases=[cast(f"decoder.{n}.bias").expand(len(memory), -1).contiguous() for n in layers[1:]],
-            query_and_hidden=torch.cat(
-                [cast("attention.query.weight"), cast("attention.from_hidden.weight")]
-            ),
+            query_and_hidden=query_and_hidden,
             vector=cast("attention.vector"),
             keys=linear(memory, cast("attention.key.weight")),
             values=linear(memory, cast("attention.from_context.weight")),

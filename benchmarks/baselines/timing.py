@@ -10,7 +10,6 @@ from typing import Any, Protocol, SupportsFloat
 from job import Job, finite
 from modes import Mode
 
-LEAST_STEPS = 5
 # Lets a GPU that sat idle while other modes ran reach its working clock.
 GPU_SETTLING_SECONDS = 0.2
 # The GPU always has work queued, yet the host cannot run far past the time budget.
@@ -113,7 +112,7 @@ def time_steps(work: Work, mode: Mode, warmup: int, before_step: Callable[[], ob
     end = time.perf_counter() + (0 if mode.lean else job.seconds)
     done = 0
     work.clock.mark()
-    while done < (job.steps or LEAST_STEPS) or (
+    while done < (job.steps or job.least_steps) or (
         job.steps is None and work.all_agree(time.perf_counter() < end)
     ):
         before_step()
@@ -121,7 +120,7 @@ def time_steps(work: Work, mode: Mode, warmup: int, before_step: Callable[[], ob
         work.clock.mark()
         done += 1
 
-    wants_jemalloc = "LD_PRELOAD" in mode.environment(job)
+    wants_jemalloc = "LD_PRELOAD" in mode.environment(job.on_gpu, job.framework)
     return {
         "warmup": warmup,
         "seconds": work.clock.intervals(),

@@ -83,6 +83,14 @@ def lacks_fast_products(job: Job) -> bool:
     return job.precision == "bf16" and not job.on_gpu and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
+def load_weights(job: Job, dtype: torch.dtype) -> Tensors:
+    weights: Tensors = {}
+    for name, values in load_file(job.folder / "weights.safetensors").items():
+        weight = channels_last(values.to(job.device, dtype, copy=True))
+        weights[name] = nn.Parameter(weight) if name in job.trained else weight
+    return weights
+
+
 class Trainer:
     def __init__(self, job: Job, compilation: Compilation = "none", exact: bool = False) -> None:
         """`exact` computes in float64, whatever the job's precision."""
@@ -91,10 +99,7 @@ class Trainer:
         self._job = job
         # Of the step's whole batch.
         self.share = 1 / job.ranks
-        self.weights: Tensors = {}
-        for name, values in load_file(job.folder / "weights.safetensors").items():
-            weight = channels_last(values.to(job.device, stored, copy=True))
-            self.weights[name] = nn.Parameter(weight) if name in job.trained else weight
+        self.weights = load_weights(job, stored)
         model: type[Baseline] = importlib.import_module(job.model).Model
         self.model = model(self.weights, job.settings, dtype, compilation)
         self._replicated_loss = None

@@ -17,6 +17,7 @@ from torch.nn.functional import (
     scaled_dot_product_attention,
 )
 
+from job import within
 from modes import Compilation
 from training import Baseline, Tensors
 from transformer_inputs import places_of, sinusoid_table
@@ -107,8 +108,16 @@ def output_loss(x: Tensor, labels: Tensor, weights: Tensors, form: Form, smoothi
     return cross_entropy(logits.to(x.dtype), labels, ignore_index=-1, label_smoothing=smoothing)
 
 
-def score_offsets(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.where(visible, 0.0, -torch.inf).to(dtype)
+def fields_of(lengths: Tensor, rows: int, dtype: torch.dtype) -> Tensors:
+    """Those of a Side, but for the count of sentences."""
+    fields = {name: torch.from_numpy(one) for name, one in places_of(lengths.numpy(), rows).items()}
+    if fields:
+        fields["mask"] = torch.where(fields["mask"], 0.0, -torch.inf).to(dtype)
+    return fields
+
+
+def layers_of(weights: Tensors, stack: str, count: int) -> list[Tensors]:
+    return [within(weights, f"{stack}.{layer}.") for layer in range(count)]
 
 
 class Model(Baseline):
@@ -121,8 +130,7 @@ class Model(Baseline):
         self._table = table = weights["embedding.weight"]
         self._sinusoids = torch.from_numpy(sinusoid_table(table.shape[1])).to(table.device, table.dtype)
         self._encoder, self._decoder = (
-            [self._within(f"{stack}.{layer}.") for layer in range(int(settings["layers"]))]
-            for stack in ("encoder", "decoder")
+            layers_of(weights, stack, int(settings["layers"])) for stack in ("encoder", "decoder")
         )
         self.optimizers = [
             torch.optim.Adam(
@@ -135,11 +143,6 @@ class Model(Baseline):
         self._encoder_layer, self._decoder_layer = compiled(encoder_layer), compiled(decoder_layer)
         self._keys_and_values = compiled(keys_and_values)
 
-    def _within(self, prefix: str) -> Tensors:
-        return {
-            name.removeprefix(prefix): one for name, one in self._weights.items() if name.startswith(prefix)
-        }
-
     def prepare(self, tensors: Tensors) -> Tensors:
         batch = {"learning_rate": tensors["learning_rate"].clone()}
         for side in ("source", "target"):
@@ -147,9 +150,8 @@ class Model(Baseline):
             batch[side] = tokens.long().clamp(min=0)
             batch[f"{side}_positions"] = tensors[f"{side}_positions"].long()
             batch[f"{side}_lengths"] = lengths.clone()
-            for name, values in places_of(lengths.numpy(), len(tokens)).items():
-                field = torch.from_numpy(values)
-                batch[f"{side}_{name}"] = score_offsets(field, self._form.dtype) if name == "mask" else field
+            fields = fields_of(lengths, len(tokens), self._form.dtype)
+            batch.update({f"{side}_{name}": field for name, field in fields.items()})
         batch["labels"] = torch.where(tensors["label_weights"] > 0, tensors["labels"].long(), -1)
         return batch
 

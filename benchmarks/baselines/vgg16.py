@@ -4,11 +4,12 @@ from torch import nn
 from torchvision.models.vgg import VGG, cfgs, make_layers
 
 from classifier import Classifier
+from pixels import IMAGENET_DEVIATION, IMAGENET_MEAN
 
 
 class Model(Classifier):
-    mean = (0.485, 0.456, 0.406)
-    deviation = (0.229, 0.224, 0.225)
+    mean = IMAGENET_MEAN
+    deviation = IMAGENET_DEVIATION
 
     def network(self, settings: dict[str, str]) -> nn.Module:
         network: nn.Module = VGG(

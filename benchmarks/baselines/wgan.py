@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, batch_norm, conv2d, group_norm, interpolate, linear
 
+from job import within
 from modes import Compilation
 from training import Baseline, Tensors
 
@@ -81,12 +82,11 @@ class Model(Baseline):
     def __init__(
         self, weights: Tensors, settings: dict[str, str], dtype: torch.dtype, compilation: Compilation
     ) -> None:
-        def of(prefix: str) -> Tensors:
-            return {
-                name.removeprefix(prefix): one for name, one in weights.items() if name.startswith(prefix)
-            }
-
-        self._critic, self._generator, self._dtype = of("critic."), of("generator."), dtype
+        self._critic, self._generator, self._dtype = (
+            within(weights, "critic."),
+            within(weights, "generator."),
+            dtype,
+        )
         self._critic_updates = int(settings["critic_updates"])
         on_gpu = weights["critic.input.weight"].is_cuda
         rate = float(settings["learning_rate"])

@@ -25,7 +25,12 @@ def make_work(job: Job, mode: str) -> Work:
     if job.framework == "jax":
         from in_jax.work import Training as JaxTraining
 
-        return JaxTraining(job, mode)
+        work: Work = JaxTraining(job, mode)
+        return work
+    if job.task == "infer":
+        from inference.work import Inference
+
+        return Inference(job, mode)
     from pytorch_work import Training
 
     return Training(job, mode)

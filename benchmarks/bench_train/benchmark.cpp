@@ -1,8 +1,8 @@
 #include "benchmarks/harness/benchmark.h"
 #include "benchmarks/bench_train/commands.h"
 #include "benchmarks/bench_train/reporting.h"
-#include "benchmarks/harness/ceilings.h"
 #include "benchmarks/harness/baseline.h"
+#include "benchmarks/harness/ceilings.h"
 #include "benchmarks/harness/session.h"
 
 namespace tally {

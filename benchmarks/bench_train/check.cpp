@@ -1,8 +1,8 @@
 #include "benchmarks/bench_train/commands.h"
+#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/kernel_check.h"
 #include "benchmarks/harness/nodes.h"
 #include "benchmarks/harness/options.h"
-#include "benchmarks/harness/baseline.h"
 #include "benchmarks/harness/text.h"
 #include "engine/runtime/backends.h"
 #include "kernels/reference/cases.h"
@@ -24,7 +24,7 @@ void check_model(KernelCheck& check, Device& device, Configuration configuration
 }
 
 int check_against_baseline(Device& device, Configuration configuration,
-                          const std::vector<Precision>& precisions) {
+                           const std::vector<Precision>& precisions) {
   const std::string title(title_of(configuration.framework));
   Table rows{{"", "", "norm", "error", title + "'s", "allowed", ""}};
   int failures = 0;
@@ -57,8 +57,9 @@ int check_command(const ConfigurationOptions& options, const std::string& filter
     require<UsageError>(filter.empty(), "--filter chooses kernels; a baseline is compared with whole models");
     return check_against_baseline(*device, configuration, options.precisions(*device));
   }
-  require<UsageError>(configuration.runtime.tuning.pinned.empty() && !configuration.weights,
-                      "--kernel and --weights need --framework pytorch or jax; to choose kernels, use --filter");
+  require<UsageError>(
+      configuration.runtime.tuning.pinned.empty() && !configuration.weights,
+      "--kernel and --weights need --framework pytorch or jax; to choose kernels, use --filter");
 
   KernelCheck check(*device, filter);
   for (const Precision precision : options.precisions(*device)) {

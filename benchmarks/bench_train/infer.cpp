@@ -17,14 +17,15 @@ class Infer final : public CommandState {
          [this](Text) { inference_.overwrite = true; }}};
     return {"infer",
             "Gives the quality, latency, throughput and memory of inference",
-            options_.for_running() + options_.only({"--steps", "--warmup", "--trace"}) +
+            options_.for_running() + options_.only({"--steps", "--warmup", "--trace", "--framework"}) +
                 entry_options(inference_.price_per_hour, inference_.author) + folder + json_.option(),
             [this] {
               return run_and_report("infer", options_.configuration(), json_,
                                     std::bind_front(&Infer::run, this));
             },
             {"bench_train infer --model resnet9 --data cifar10 --weights runs/cifar/weights.safetensors "
-             "--out answers"}};
+             "--out answers",
+             "bench_train infer --model transformer --framework pytorch"}};
   }
 
  private:

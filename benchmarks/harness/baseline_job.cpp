@@ -42,16 +42,19 @@ void require_baseline(Framework framework, const std::string& model) {
   for (const Model& one : all_models()) {
     if (has_baseline(framework, one.name)) names.push_back(one.name);
   }
-  require<UsageError>(std::ranges::contains(names, model), "the {} baseline has no {}; it has {}", title_of(framework), model, fmt::join(names, ", "));
+  require<UsageError>(std::ranges::contains(names, model), "the {} baseline has no {}; it has {}",
+                      title_of(framework), model, fmt::join(names, ", "));
 }
 
 }  // namespace
 
 bool has_baseline(Framework framework, const std::string& model) {
-  return std::filesystem::exists(baselines_directory() / (framework == Framework::jax ? "in_jax" : "") / (model + ".py"));
+  return std::filesystem::exists(baselines_directory() / (framework == Framework::jax ? "in_jax" : "") /
+                                 (model + ".py"));
 }
 
-BaselineJob::BaselineJob(const Session& session, int64_t batches) : framework_(session.configuration().framework) {
+BaselineJob::BaselineJob(const Session& session, int64_t batches)
+    : framework_(session.configuration().framework) {
   require_baseline(framework_, session.model().name);
   const DeviceInfo& device = session.device().info();
   description_ = {
@@ -93,7 +96,8 @@ std::vector<std::string> BaselineJob::command_for(const json& task) const {
   write_atomically(folder_.path() / "job.json", [&](std::ostream& stream) {
     stream << job.dump(-1, ' ', false, json::error_handler_t::replace);
   });
-  const std::string python = framework_ == Framework::jax ? find_python("TALLY_PYTHON", "jax") : baseline_python();
+  const std::string python =
+      framework_ == Framework::jax ? find_python("TALLY_PYTHON", "jax") : baseline_python();
   return {python, baselines_directory() / "run.py", folder_.path()};
 }
 

@@ -7,7 +7,8 @@
 namespace tally {
 namespace {
 
-constexpr std::array<std::string_view, 3> kNames{"tally", "pytorch", "jax"}, kTitles{"Tally", "PyTorch", "JAX"};
+constexpr std::array<std::string_view, 3> kNames{"tally", "pytorch", "jax"},
+    kTitles{"Tally", "PyTorch", "JAX"};
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 #include "benchmarks/harness/outcome.h"
 #include "benchmarks/harness/output_file.h"
+#include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/result_json.h"
 #include "benchmarks/harness/trace.h"
 #include "benchmarks/harness/training/entries.h"
@@ -11,6 +12,9 @@
 
 namespace tally {
 namespace {
+
+constexpr int64_t kLeastBatches = 2, kLeastSingles = 10;
+constexpr double kBatchSeconds = 3, kSingleSeconds = 5;
 
 /// Goes round the test split. Reading and decoding are off the clock.
 std::vector<TimedStep> time_requests(const Session& session, int64_t least, double seconds) {
@@ -55,23 +59,53 @@ Configuration at_batch(Configuration configuration, int64_t batch_size) {
   return configuration;
 }
 
-void add_latency(Device& device, const Configuration& configuration, InferenceFigures& figures) {
-  constexpr int64_t kLeastRequests = 10;
-  constexpr double kSeconds = 5;
+Timing time_singles(Device& device, const Configuration& configuration) {
   Session session(device, at_batch(configuration, 1), Session::Purpose::inference);
   session.prepare();
-  const Timing timing = summarize_steps(time_requests(session, kLeastRequests, kSeconds), 0);
+  return summarize_steps(time_requests(session, kLeastSingles, kSingleSeconds), 0);
+}
+
+void add_latency(const Timing& timing, InferenceFigures& figures) {
   figures.requests = timing.steps;
   figures.median_seconds = timing.median_seconds;
   figures.p99_seconds = timing.p99_seconds;
   figures.mean_seconds = timing.mean_seconds;
 }
 
+void add_cost(const InferenceOptions& options, InferenceFigures& figures) {
+  if (options.price_per_hour)
+    figures.cost_per_item = *options.price_per_hour / 3600 / figures.items_per_second;
+}
+
+Result infer_in_baseline(Device& device, const Configuration& configuration,
+                         const InferenceOptions& options) {
+  require<UsageError>(configuration.framework == Framework::pytorch,
+                      "the JAX baseline runs benchmarks and check; infer takes --framework tally or pytorch");
+  require<UsageError>(!options.out, "--out is for Tally's answers; the baseline is only timed");
+  Result result = time_requests_in_pytorch(device, configuration, kLeastBatches, kBatchSeconds);
+  if (result.status == Status::ok) {
+    const Result singles =
+        time_requests_in_pytorch(device, at_batch(configuration, 1), kLeastSingles, kSingleSeconds);
+    result.status = singles.status;
+    result.message = singles.message;
+    if (singles.status == Status::ok) {
+      result.inference->items_per_second = result.timing->throughput.value;
+      add_cost(options, *result.inference);
+      add_latency(*singles.timing, *result.inference);
+      // The last note tells how its answers compare; the others are the batch's over again.
+      result.notes.push_back(singles.notes.back());
+      result.warnings.append_range(singles.warnings);
+    }
+  }
+  if (result.status != Status::ok) result.inference.reset();
+  result.task = "infer";
+  result.timing.reset();
+  return result;
+}
+
 }  // namespace
 
 Result infer(Device& device, Configuration configuration, const InferenceOptions& options) {
-  constexpr int64_t kLeastBatches = 2;
-  constexpr double kBatchSeconds = 3;
   const Model& model = find_model(configuration.model);
   require<UsageError>(configuration.weights || !options.out,
                       "--out is for the answers of trained weights; name them with --weights");
@@ -80,6 +114,7 @@ Result infer(Device& device, Configuration configuration, const InferenceOptions
                       "{} holds a training run; choose another --out", options.out.value_or("").string());
   require_usable_folder({.epochs = 0, .out = options.out, .overwrite = options.overwrite}, model);
   if (configuration.weights) configuration = for_scoring(configuration);
+  if (configuration.framework != Framework::tally) return infer_in_baseline(device, configuration, options);
 
   std::optional<Session> session(std::in_place, device, configuration, Session::Purpose::inference);
   if (configuration.weights || !session->inference()) session->workload().require_split(Split::test);
@@ -94,9 +129,8 @@ Result infer(Device& device, Configuration configuration, const InferenceOptions
   result.memory = measured_memory(*session);
   trace_a_request(*session);
   session.reset();
-  if (options.price_per_hour)
-    figures.cost_per_item = *options.price_per_hour / 3600 / figures.items_per_second;
-  add_latency(device, configuration, figures);
+  add_cost(options, figures);
+  add_latency(time_singles(device, configuration), figures);
 
   if (configuration.weights) {
     configuration.runtime.frozen_weights = configuration.runtime.optimize;

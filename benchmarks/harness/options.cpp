@@ -125,9 +125,7 @@ ConfigurationOptions::ConfigurationOptions() {
          for (const auto& kernel : parse_kernels(text)) run.runtime.tuning.excluded.insert(kernel);
        }},
       {"--framework", "tally|pytorch|jax", "pytorch and jax run the same workload in a baseline (tally)",
-       [&](Text text) {
-         run.framework = parse_framework(text);
-       }},
+       [&](Text text) { run.framework = parse_framework(text); }},
       {"--weights", "FILE", "Starts from safetensors weights", [&](Text text) { run.weights = text; }},
       {"--deterministic", "", "The same bits on every run",
        [&](Text) { run.runtime.tuning.deterministic = true; }},

@@ -8,6 +8,11 @@ namespace tally {
 /// By a benchmark, and the same on all ranks.
 std::string fastest_pytorch_mode(Device& device, Configuration configuration);
 
+/// Times `infer`'s requests in each mode, for `seconds` and at least `least` of them. The timing is the
+/// fastest's.
+Result time_requests_in_pytorch(Device& device, const Configuration& configuration, int64_t least,
+                                double seconds);
+
 /// Takes a run's steps in PyTorch. The engine still loads the batches and evaluates, off PyTorch's clock.
 class PytorchSteps {
  public:

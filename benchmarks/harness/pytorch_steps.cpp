@@ -1,7 +1,7 @@
 #include <sstream>
 
-#include "benchmarks/harness/pytorch.h"
 #include "benchmarks/harness/baseline_job.h"
+#include "benchmarks/harness/pytorch.h"
 #include "engine/core/child.h"
 #include "engine/nn/safetensors.h"
 

@@ -117,18 +117,51 @@ Quality Translation::evaluate(Split split, const std::optional<std::filesystem::
   return {{"bleu", corpus_bleu(translations, references)}, {"perplexity", std::exp(sums[0] / sums[1])}};
 }
 
-std::optional<Inference> Translation::plan_inference() {
+int64_t Translation::sentences_a_request() const {
   // With sentences waiting, a slot that finishes early does not stand idle.
   constexpr int64_t kSentencesASlot = 4;
+  return std::min(options_.batch_size, kSentencesASlot * for_inference_.lock()->slots);
+}
+
+Sentences Translation::request(int64_t index) const {
+  const Sentences& sources = corpus_.test.pairs.source;
+  const int64_t count = sentences_a_request();
+  return sources.part(index * count, std::min((index + 1) * count, sources.size()));
+}
+
+std::optional<Inference> Translation::plan_inference() {
   const Sentences& sources = corpus_.test.pairs.source;
   if (sources.size() == 0) return std::nullopt;
   const std::shared_ptr<Decoder> decoder = decoder_for(sources);
-  const int64_t count = std::min(options_.batch_size, kSentencesASlot * decoder->slots);
-  return Inference{
-      "sentences", decoder->programs(), ceil_div(sources.size(), count), [=, this, &sources](int64_t index) {
-        const Sentences some = sources.part(index * count, std::min((index + 1) * count, sources.size()));
-        return Inference::Request{static_cast<double>(some.size()), [=, this] { translate(*decoder, some); }};
-      }};
+  for_inference_ = decoder;
+  return Inference{"sentences", decoder->programs(), ceil_div(sources.size(), sentences_a_request()),
+                   [decoder, this](int64_t index) {
+                     const Sentences some = request(index);
+                     return Inference::Request{static_cast<double>(some.size()),
+                                               [=, this] { translate(*decoder, some); }};
+                   }};
+}
+
+Batch Translation::answered_request(int64_t index) {
+  const Sentences sources = request(index);
+  const std::vector<std::vector<Token>> answers =
+      beam_search(*for_inference_.lock(), sources, options_.search);
+  Batch batch{.units = static_cast<double>(sources.size())};
+  const auto add = [&](const char* name, const Shape& shape) {
+    return (batch.tensors[name] = HostTensor({DType::i32, shape})).elements<int32_t>();
+  };
+  const int64_t count = sources.size(), positions = std::max<int64_t>(sources.longest(), 1);
+  const int64_t steps = options_.search.most_steps(sources.longest());
+  const auto source = add("source", {count, positions}), answer = add("answers", {count, steps});
+  const auto lengths = add("lengths", {count}), limits = add("limits", {count});
+  std::ranges::fill(answer, -1);
+  for (int64_t row = 0; row < count; ++row) {
+    std::ranges::copy(sources[row], &source[row * positions]);
+    std::ranges::copy(answers[row], &answer[row * steps]);
+    lengths[row] = static_cast<int32_t>(sources.length(row));
+    limits[row] = static_cast<int32_t>(options_.search.most_steps(sources.length(row)));
+  }
+  return batch;
 }
 
 std::map<std::string, std::vector<std::string>> Translation::vocabularies() const {

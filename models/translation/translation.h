@@ -2,6 +2,7 @@
 
 #include "datasets/text/read_corpus.h"
 #include "datasets/text/synthetic_corpus.h"
+#include "models/request_source.h"
 #include "models/translation/search.h"
 #include "models/workload.h"
 
@@ -32,11 +33,13 @@ int64_t vocabulary_size(const Settings& settings, const std::string& name);
 /// A setting that names something of a corpus, and so must be empty without one.
 const std::string& corpus_setting(const WorkloadOptions& options, const std::string& name);
 
-class Translation : public Workload {
+class Translation : public Workload, public RequestSource {
  public:
   void require_split(Split split) const override;
   int64_t plan_evaluation() override;
   std::optional<Inference> plan_inference() override;
+  /// Has "source", with "lengths" and "limits" of steps. Rows of "answers" are filled up with -1.
+  Batch answered_request(int64_t index) override;
   std::map<std::string, std::vector<std::string>> vocabularies() const override;
   Quality evaluate(Split split, const std::optional<std::filesystem::path>& outputs) override;
   std::map<std::string, std::string> data_fingerprints() const override;
@@ -58,8 +61,12 @@ class Translation : public Workload {
   virtual void plan_perplexity_of(const Pairs& pairs) = 0;
 
   std::vector<std::string> translate(Decoder& decoder, const Sentences& sources) const;
+  int64_t sentences_a_request() const;
+  Sentences request(int64_t index) const;
 
   TranslationOptions options_;
+  /// The planned Inference owns it, since it must not outlive a model's network.
+  std::weak_ptr<Decoder> for_inference_;
 };
 
 }  // namespace tally

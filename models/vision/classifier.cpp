@@ -4,6 +4,7 @@
 #include "engine/nn/optimizer.h"
 #include "engine/ops/pooling.h"
 #include "models/dropout_keys.h"
+#include "models/request_source.h"
 #include "models/vision/pixels.h"
 #include "models/vision/recipe.h"
 #include "models/vision/scoring.h"
@@ -13,7 +14,7 @@ namespace {
 
 std::string draws_name(int64_t site) { return fmt::format("draws.{}", site); }
 
-class Classifier final : public Workload {
+class Classifier final : public Workload, public RequestSource {
  public:
   Classifier(const ClassifierForm& form, Runtime& runtime, const WorkloadOptions& options)
       : form_(form),
@@ -73,6 +74,8 @@ class Classifier final : public Workload {
   std::optional<Inference> plan_inference() override {
     return data_.test ? std::optional(scorer().inference(data_.test)) : std::nullopt;
   }
+
+  Batch answered_request(int64_t index) override { return scorer().answered_request(*data_.test, index); }
 
   void load_weights(Device& device, const HostTensors& values) override {
     if (form_.unused_prefix.empty()) return store_.write_weights(device, values);

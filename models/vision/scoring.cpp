@@ -64,13 +64,25 @@ Quality Scorer::score(const std::shared_ptr<const ImageSet>& images, const std::
   return {{"loss", loss / all}, {"top1", top1 / all}, {"top5", top5 / all}};
 }
 
+Batch Scorer::request(const ImageSet& images, int64_t index) const {
+  return evaluation_batch(images, options_, index * options_.batch_size, images.size());
+}
+
+Batch Scorer::answered_request(const ImageSet& images, int64_t index) const {
+  Batch batch = request(images, index);
+  const HostTensor guesses = program_->run(batch.tensors).read("guesses");
+  const TensorType of_items{guesses.type.dtype, {static_cast<int64_t>(batch.units), guesses.type.shape[1]}};
+  const std::vector<double> all = guesses.values();
+  batch.tensors["answers"] = HostTensor(of_items, std::span(all).first(of_items.count()));
+  return batch;
+}
+
 Inference Scorer::inference(const std::shared_ptr<const ImageSet>& images) const {
   return {"images",
           {program_.get()},
           ceil_div(images->size(), options_.batch_size),
           [this, images](int64_t index) {
-            const Batch batch =
-                evaluation_batch(*images, options_, index * options_.batch_size, images->size());
+            const Batch batch = request(*images, index);
             return Inference::Request{batch.units,
                                       [this, batch] { program_->run(batch.tensors).read("guesses"); }};
           }};

@@ -19,8 +19,12 @@ class Scorer {
   Quality score(const std::shared_ptr<const ImageSet>& images, const std::vector<std::string>& classes,
                 const std::optional<std::filesystem::path>& outputs, Ranks& ranks) const;
   Inference inference(const std::shared_ptr<const ImageSet>& images) const;
+  /// As a RequestSource gives it. The answers are the best guesses.
+  Batch answered_request(const ImageSet& images, int64_t index) const;
 
  private:
+  Batch request(const ImageSet& images, int64_t index) const;
+
   ImageBatchOptions options_;
   std::unique_ptr<Program> program_;
 };

@@ -10,7 +10,8 @@ from jax import Array, lax
 from jax.nn import sigmoid
 
 from in_jax.layers import cross_entropies, dense, product, widened
-from in_jax.training import Arrays, Baseline, HostArrays, within
+from in_jax.training import Arrays, Baseline, HostArrays
+from job import within
 from modes import Mode, UsageError
 
 CLIP_NORM = 1.0

@@ -65,10 +65,6 @@ class Baseline(ABC):
         return optax.apply_updates(weights, optax.tree.scale(rate, updates)), moments
 
 
-def within(arrays: Arrays, prefix: str) -> Arrays:
-    return {name.removeprefix(prefix): one for name, one in arrays.items() if name.startswith(prefix)}
-
-
 def configure(job: Job, mode: Mode, flags: str = "") -> None:
     """Must come before anything touches a device."""
     # The user's own flags come last, and win.

@@ -10,7 +10,8 @@ from jax import Array, lax
 from jax.nn import relu
 
 from in_jax.layers import convolve, dense, moments_of, normalize, widened
-from in_jax.training import Arrays, Baseline, HostArrays, State, within
+from in_jax.training import Arrays, Baseline, HostArrays, State
+from job import within
 from modes import Mode
 
 PENALTY_WEIGHT = 10

@@ -48,14 +48,16 @@ Json fastest_mode(Framework baseline, const Json& ours, const std::vector<Json>&
   return theirs == results.end() ? Json() : std::ranges::max(theirs->at("baseline_modes"), {}, throughput_of);
 }
 
-std::string format_throughput(const Json& mode) { return mode.is_null() ? "-" : format_number(mode.at("throughput")); }
+std::string format_throughput(const Json& mode) {
+  return mode.is_null() ? "-" : format_number(mode.at("throughput"));
+}
 
 }  // namespace
 
 std::string format_side_by_side(const std::vector<Json>& results) {
   constexpr size_t kWidestName = 40;
-  Table rows{{"", "precision", "batch", "ranks x threads", "Tally", "PyTorch", "JAX", "yardstick", "speed", "memory",
-              "FLOP use"}};
+  Table rows{{"", "precision", "batch", "ranks x threads", "Tally", "PyTorch", "JAX", "yardstick", "speed",
+              "memory", "FLOP use"}};
   double log_speed = 0;
   double log_memory = 0;
   for (const Json& ours : results) {
@@ -74,7 +76,8 @@ std::string format_side_by_side(const std::vector<Json>& results) {
         {abbreviate(describe(config), kWidestName), config.at("precision"), config.at("batch_size").dump(),
          fmt::format("{} x {}", config.at("ranks").dump(), config.at("threads").dump()),
          format_number(throughput), format_throughput(pytorch), format_throughput(jax),
- fmt::format("{} {}", title_of(jax_leads ? Framework::jax : Framework::pytorch), mode.at("mode").get<std::string>()),
+         fmt::format("{} {}", title_of(jax_leads ? Framework::jax : Framework::pytorch),
+                     mode.at("mode").get<std::string>()),
          fmt::format("{:.2f}x", speed), format_percent(memory), used ? format_percent(*used) : "-"});
     log_speed += std::log(speed);
     log_memory += std::log(memory);
