@@ -1,8 +1,8 @@
 #include "engine/nn/recurrent.h"
 
+#include "engine/nn/sibling_linears.h"
 #include "engine/nn/two_way_recurrent.h"
 #include "engine/ops/layout.h"
-#include "engine/ops/matmul.h"
 #include "engine/ops/pointwise.h"
 
 namespace tally {
@@ -25,13 +25,13 @@ void add_directions(std::vector<Direction>& directions, ParameterStore& store, c
 
 Tensors states_of(const auto& directions, Cell cell, Tensor x, Tensor lengths) {
   Graph& graph = x.graph();
-  Tensors projected;
-  Tensors weights;
+  Tensors input_weights, hidden_weights, biases;
   for (const auto& [input_weight, hidden_weight, bias] : directions) {
-    projected.push_back(linear(x, graph.read(*input_weight, x.dtype()), graph.read(*bias, x.dtype())));
-    weights.push_back(graph.read(*hidden_weight));
+    input_weights.push_back(graph.read(*input_weight));
+    hidden_weights.push_back(graph.read(*hidden_weight));
+    biases.push_back(graph.read(*bias));
   }
-  return recurrence(cell, projected, weights, lengths);
+  return recurrence(cell, sibling_linears(x, input_weights, biases), hidden_weights, lengths);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "engine/nn/resampled_convolution.h"
 
+#include "engine/nn/counted_as.h"
 #include "engine/ops/pointwise.h"
 #include "engine/ops/pooling.h"
 #include "engine/ops/spread_filter.h"
@@ -11,15 +12,6 @@ constexpr Window kHalving{{2, 2}, {2, 2}};
 constexpr Window kSpread{{4, 4}, {2, 2}, {1, 1}};
 constexpr double kPixelsInOne = 4;
 constexpr double kSpreadSaving = kPixelsInOne * 9 / 16;
-
-/// Records nodes whose textbook form has `ratio` times their operations.
-template <class Record>
-Tensor counted_as(double ratio, Graph& graph, const Record& record) {
-  Origin origin = graph.origin;
-  origin.textbook_ratio = ratio;
-  const Scope scope(graph, std::move(origin));
-  return record();
-}
 
 Tensor convolve_spread(const Convolution& convolution, Tensor images, Resampling resampling) {
   require(convolution.window() == Window::centered(3), "'{}' must be a centred 3x3 convolution",

@@ -13,7 +13,7 @@ namespace {
 /// precision.
 Configuration small_reader(const std::string& model, bool mixed) {
   return {.model = model,
-          .settings = {"embedding=12", "hidden=10", "vocabulary=60", "length=20", "query_length=5",
+          .settings = {"embedding=24", "hidden=10", "vocabulary=60", "length=20", "query_length=5",
                        "questions=32", mixed ? "mixed_lengths=1" : "mixed_lengths=0"},
           .batch_size = 4};
 }
