@@ -109,21 +109,6 @@ void add_targets(Batch& batch, const QuestionGroup& group) {
   }
 }
 
-void add_dropout_keys(Batch& batch, int64_t sites, Random random, int64_t questions_before) {
-  const int64_t rows = question_rows(batch);
-  for (const std::string side : {"document", "query"}) {
-    const int64_t steps = batch.tensors.at(side + "_words").type.shape[0];
-    const auto keys = add_zeros<uint32_t>(batch, side + "_dropout", {sites * steps * rows});
-    for (int64_t row = 0; row < rows; ++row) {
-      const Random own = random.fork(side).fork(questions_before + row);
-      for (int64_t site = 0; site < sites; ++site) {
-        for (int64_t at = 0; at < steps; ++at)
-          keys[(site * steps + at) * rows + row] = static_cast<uint32_t>(own.bits(at * sites + site));
-      }
-    }
-  }
-}
-
 QuestionShape question_shape(const Batch& batch) {
   return {batch.tensors.at("document_words").type.shape[0], batch.tensors.at("query_words").type.shape[0]};
 }

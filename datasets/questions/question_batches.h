@@ -48,9 +48,6 @@ Batch make_question_batch(const QuestionGroup& group, int64_t rows, const std::v
 void add_word_features(Batch& batch, const QuestionGroup& group);
 /// targets i32[targets, rows, document], and weights f32[rows] that make the loss a mean over questions.
 void add_targets(Batch& batch, const QuestionGroup& group);
-/// document_dropout and query_dropout, i32[sites * length * rows]. A key follows from the question's place in
-/// the step's whole batch and the word's in its text, so padding and ranks change none.
-void add_dropout_keys(Batch& batch, int64_t sites, Random random, int64_t questions_before);
 
 QuestionShape question_shape(const Batch& batch);
 int64_t question_rows(const Batch& batch);

@@ -11,8 +11,13 @@ HWY_BEFORE_NAMESPACE();
 namespace tally::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Narrow enough that a bias gradient is shared among many threads.
-constexpr int64_t kStretch = 128;
+/// As wide as leaves a stretch for each thread, since short runs of a row defeat the prefetcher.
+int64_t stretch_for(const AxisView& view, int64_t threads) {
+  constexpr int64_t kLeast = 128, kCacheLineColumns = 16;
+  const int64_t stretches =
+      round_up(ceil_div(view.inner, ColumnSums::kMostColumns), ceil_div(threads, view.outer));
+  return std::max(kLeast, round_up(ceil_div(view.inner, stretches), kCacheLineColumns));
+}
 
 /// Adds up `term(row, at, lanes)` in two levels, which keeps the error of a long sum small.
 template <class Term>
@@ -70,14 +75,15 @@ template <class Reduction, class Element>
 Launch reduction_launch(const Node& node, const KernelContext& context) {
   return [view = view_around(node.inputs[0].shape(), node.as<ReduceAttributes>().axis),
           dtype = node.types[0].dtype, team = Team(node, context)](const Operands& operands) {
-    const int64_t stretches = ceil_div(view.inner, kStretch);
+    const int64_t stretch = stretch_for(view, team.size());
+    const int64_t stretches = ceil_div(view.inner, stretch);
     team.share(view.outer * stretches, [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t slab = task / stretches;
-        const int64_t start = task % stretches * kStretch;
-        const int64_t columns = std::min(kStretch, view.inner - start);
+        const int64_t start = task % stretches * stretch;
+        const int64_t columns = std::min(stretch, view.inner - start);
         const Element* x = operands.input<Element>(0) + slab * view.length * view.inner + start;
-        float results[kStretch];
+        float results[ColumnSums::kMostColumns];
         if (view.inner == 1) {
           results[0] = static_cast<float>(Reduction::of_row(x, view.length));
         } else {

@@ -4,6 +4,7 @@
 
 #include "engine/nn/optimizer.h"
 #include "engine/ops/ops.h"
+#include "models/dropout_keys.h"
 
 namespace tally {
 namespace {
@@ -49,16 +50,20 @@ QuestionData load_data(const WorkloadOptions& options, const ReaderForm& form) {
   return make_synthetic_questions(synthetic);
 }
 
-TextInput text_input(Graph& graph, const std::string& side, int64_t steps, int64_t rows, Shape mask,
-                     int64_t sites, DropoutRate rate) {
-  TextInput text{graph.input(side + "_words", {DType::i32, {steps, rows}}),
-                 graph.input(side + "_lengths", {DType::i32, {rows}}),
-                 graph.input(side + "_mask", {DType::i32, std::move(mask)}), std::vector<Dropout>(sites)};
-  if (!rate.drops()) return text;
-  const Tensors keys =
-      split_evenly(graph.input(side + "_dropout", {DType::i32, {sites * steps * rows}}), sites);
-  for (int64_t site = 0; site < sites; ++site) text.dropouts[site] = {rate, keys[site]};
-  return text;
+TextInput text_input(Graph& graph, const std::string& side, int64_t steps, int64_t rows, Shape mask) {
+  return {graph.input(side + "_words", {DType::i32, {steps, rows}}),
+          graph.input(side + "_lengths", {DType::i32, {rows}}),
+          graph.input(side + "_mask", {DType::i32, std::move(mask)})};
+}
+
+/// Every site has keys for this many positions, of which the shorter text takes the first.
+int64_t keyed_positions(const QuestionShape& shape) { return std::max(shape.document, shape.query); }
+
+Dropout dropout_site(const TextInput& text, int64_t site, const QuestionShape& shape, DropoutRate rate) {
+  if (!rate.drops()) return {};
+  const int64_t all = keyed_positions(shape) * text.lengths.dim(0), own = text.words.type().count();
+  const Tensor keys = dropout_keys(text.words.graph(), site, all);
+  return {rate, own == all ? keys : split(keys, {own, all - own})[0]};
 }
 
 class Reading final : public Workload {
@@ -158,11 +163,15 @@ class Reading final : public Workload {
 
   Tensor point(Graph& graph, const QuestionShape& shape, int64_t rows, DropoutRate rate) const {
     const auto [document, query] = shape;
-    return reader_->point(
-        {text_input(graph, "document", document, rows, {rows, document}, form_.dropout_sites, rate),
-         text_input(graph, "query", query, rows, {query, rows, 1}, form_.dropout_sites, rate),
-         form_.uses_features ? graph.input("features", {DType::f32, {document * rows, kWordFeatures}})
-                             : Tensor()});
+    ReaderInputs inputs{text_input(graph, "document", document, rows, {rows, document}),
+                        text_input(graph, "query", query, rows, {query, rows, 1})};
+    if (form_.uses_features)
+      inputs.features = graph.input("features", {DType::f32, {document * rows, kWordFeatures}});
+    for (int64_t site = 0; site < 2 * form_.dropout_sites; ++site) {
+      TextInput& text = site % 2 == 0 ? inputs.document : inputs.query;
+      text.dropouts.push_back(dropout_site(text, site, shape, rate));
+    }
+    return reader_->point(inputs);
   }
 
   Tensor loss(Graph& graph, const QuestionShape& shape, int64_t rows) const {
@@ -183,20 +192,22 @@ class Reading final : public Workload {
   /// Batches are numbered through all epochs.
   Batch load(int64_t index) const {
     const auto [step, part] = options_.shard.place_of(index);
-    const Random random(options_.seed);
     const int64_t epoch = step / buckets_.batches();
-    QuestionGroup group = buckets_.batch(random.fork("order").fork(epoch), step % buckets_.batches());
+    QuestionGroup group =
+        buckets_.batch(Random(options_.seed).fork("order").fork(epoch), step % buckets_.batches());
     const auto [first, count, are_borrowed] = options_.shard.rows_of(part, std::ssize(group.questions));
     group.questions = {group.questions.begin() + first, group.questions.begin() + first + count};
 
     Batch batch = inputs_of(group, options_.batch_size);
     add_targets(batch, group);
-    if (recipe_.dropout.drops())
-      add_dropout_keys(batch, form_.dropout_sites, random.fork("dropout").fork(step), first);
     batch.tensors[kLearningRate] = learning_rate_tensor(recipe_.learning_rate);
     if (are_borrowed) batch.count_as_empty();
     batch.step = step;
     batch.epoch = epoch;
+    batch.samples_before = first;
+    if (recipe_.dropout.drops())
+      add_dropout_keys(batch, options_.seed, 2 * form_.dropout_sites, options_.batch_size,
+                       keyed_positions(group.shape));
     return batch;
   }
 

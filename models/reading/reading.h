@@ -14,6 +14,7 @@ struct ReaderForm {
   /// A GloVe file, or nothing.
   std::string vectors;
   bool uses_features = false;
+  /// In each of the two texts.
   int64_t dropout_sites;
   double clip_norm;
   std::function<std::unique_ptr<Reader>(ParameterStore& store, const QuestionData& data)> make;

@@ -4,6 +4,7 @@
 #include "datasets/questions/synthetic_questions.h"
 #include "engine/graph/autodiff.h"
 #include "engine/nn/safetensors.h"
+#include "models/dropout_keys.h"
 #include "tests/support/graphs.h"
 #include "tests/support/small_models.h"
 
@@ -15,7 +16,7 @@ TALLY_ON_EACH_DEVICE(PaddedQuestions);
 
 TEST_P(PaddedQuestions, GiveTheSameLossAndGradientsWithDropout) {
   for (const auto& [model, kind, sites] :
-       {std::tuple{"aoa_reader", AnswerKind::word, 1}, {"squad_reader", AnswerKind::span, 4}}) {
+       {std::tuple{"aoa_reader", AnswerKind::word, 2}, {"squad_reader", AnswerKind::span, 8}}) {
     const Session session(
         *device, {.model = model, .settings = {"embedding=6", "hidden=5", "vocabulary=30", "questions=1"}});
     const QuestionData data = make_synthetic_questions({kind, 3, 11, 5, 30, true, 2});
@@ -26,7 +27,7 @@ TEST_P(PaddedQuestions, GiveTheSameLossAndGradientsWithDropout) {
       Batch batch = make_question_batch(group, 3 + extra, data.embedding_rows);
       add_word_features(batch, group);
       add_targets(batch, group);
-      add_dropout_keys(batch, sites, Random(1), 0);
+      add_dropout_keys(batch, 1, sites, 3 + extra, group.shape.document);
       Graph graph = runtime.new_graph();
       const Tensor loss = session.workload().record_loss(graph, batch);
       graph.output("loss", loss);
