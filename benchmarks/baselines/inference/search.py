@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
 import torch
+import torch._dynamo
 from torch import Tensor
 
 from inference.answerer import Answerer
@@ -28,6 +29,10 @@ class Decoder(ABC):
         """Encodes sentences that are on the host, each from the start of its row."""
 
     @abstractmethod
+    def length_axis(self, name: str) -> int | None:
+        """The axis of a tensor of the state whose size follows the sentences' lengths."""
+
+    @abstractmethod
     def logits(self, state: Tensors, horizon: int) -> Tensor:
         """Feeds the state's "tokens" to its "parents", both [sentences, beam], and updates it in place.
 
@@ -36,7 +41,7 @@ class Decoder(ABC):
 
 
 def of_parents(values: Tensor, parents: Tensor) -> Tensor:
-    return values.gather(1, parents[:, :, None].expand_as(values))
+    return values.gather(1, parents[:, :, None].expand(-1, -1, values.shape[2]))
 
 
 class Search(Answerer):
@@ -44,8 +49,10 @@ class Search(Answerer):
         self._decoder, self._device = decoder, job.device
         self._beam, self._length_penalty = int(job.settings["beam"]), float(job.settings["length_penalty"])
         self.weights = decoder.weights
-        # Sizes that turn out to vary are compiled as variables.
-        self._advance = torch.compile(self._step, fullgraph=True, disable=compilation == "none")
+        torch.compiler.config.dynamic_sources = "L['horizon']"
+        self._first_kind: Hashable = None
+        self._compiles = compilation != "none"
+        self._advance = torch.compile(self._step, fullgraph=True, disable=not self._compiles)
         # For each kind of request, the state that its graphs work on, and a graph for each horizon.
         self._captured: dict[Hashable, tuple[Tensors, dict[int, GraphedStep]]] = {}
 
@@ -65,6 +72,16 @@ class Search(Answerer):
                 "best_score": torch.full((count,), -torch.inf),
             }
 
+    def _let_sizes_vary(self, state: Tensors) -> Tensors:
+        """The first shapes are compiled for themselves, and all others together."""
+        kind = Batch(state).kind
+        self._first_kind = self._first_kind or kind
+        if self._compiles and kind != self._first_kind:
+            for name, values in state.items():
+                axis = {"history": 2, "best": 1}.get(name) or self._decoder.length_axis(name)
+                torch._dynamo.maybe_mark_dynamic(values, [0] if axis is None else [0, axis])
+        return state
+
     def _penalized(self, scores: Tensor, lengths: Tensor) -> Tensor:
         return scores / ((lengths[:, None] + 5) / 6).pow(self._length_penalty)
 
@@ -81,7 +98,7 @@ class Search(Answerer):
         lengths = state["position"] + 1
         ends = (tokens == END) | (lengths >= state["limits"])[:, None]
         finished, which = self._penalized(scores, lengths).masked_fill(~ends, -torch.inf).max(1)
-        leader = history.take_along_dim(which[:, None, None], 1).squeeze(1)
+        leader = of_parents(history, which[:, None]).squeeze(1)
         best = torch.where((finished > state["best_score"])[:, None], leader, state["best"])
         best_score = finished.maximum(state["best_score"])
         lives = ~ends & (self._penalized(scores, state["limits"]) > best_score[:, None])
@@ -101,7 +118,7 @@ class Search(Answerer):
 
     def answer(self, request: Tensors) -> Tensor:
         state = self._start(request)
-        return self._replay(state) if self.captures else self._search(state)
+        return self._replay(state) if self.captures else self._search(self._let_sizes_vary(state))
 
     def _search(self, state: Tensors) -> Tensor:
         answers, places = state["best"].clone(), torch.arange(len(state["best"]), device=self._device)
@@ -112,8 +129,13 @@ class Search(Answerer):
                 answers[places] = state["best"]
                 if count == 0:
                     break
-                kept = searching.nonzero().flatten()
-                state, places = {name: one[kept] for name, one in state.items()}, places[kept]
+                # One sentence alone would be compiled anew, so a finished one may stay with it.
+                kept = searching.int().topk(max(count, 2) if self._compiles else count).indices
+                if len(kept) < len(places):
+                    state, places = (
+                        self._let_sizes_vary({name: one[kept] for name, one in state.items()}),
+                        places[kept],
+                    )
         return answers.cpu()
 
     def _replay(self, start: Tensors) -> Tensor:
@@ -122,7 +144,7 @@ class Search(Answerer):
         horizons = [min(first + STEPS_A_GRAPH, steps) for first in range(0, steps, STEPS_A_GRAPH)]
         kind = Batch(start).kind
         if kind not in self._captured:
-            own = {name: one.clone() for name, one in start.items()}
+            own = self._let_sizes_vary({name: one.clone() for name, one in start.items()})
             self._captured[kind] = own, {horizon: self._capture(own, horizon) for horizon in horizons}
         state, graphs = self._captured[kind]
         for name, values in start.items():

@@ -41,6 +41,9 @@ class Model(Decoder):
             state[f"bias{n}"] = weights[f"decoder.{n}.bias"].expand(len(source), -1)
         return {name: one[:, None].repeat_interleave(beam, 1) for name, one in state.items()}
 
+    def length_axis(self, name: str) -> int | None:
+        return 2 if name in ("keys", "values", "score_offsets") else None
+
     def logits(self, state: Tensors, horizon: int) -> Tensor:
         weights, layers = self._weights, self._layers
 

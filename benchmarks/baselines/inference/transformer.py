@@ -51,14 +51,21 @@ class Model(Decoder):
         for layer in self._encoder:
             x = encoder_layer(x, side, layer, form)
 
-        state = {"ancestors": torch.zeros(count, beam, steps * beam, dtype=torch.bool, device=device)}
+        # One step to spare: a slice that is the whole cache would be compiled anew.
+        entries = (steps + 1) * beam
+        state = {"ancestors": torch.zeros(count, beam, entries, dtype=torch.bool, device=device)}
         if side.mask is not None:
             state["source_mask"] = side.mask
         for n, memory in enumerate(keys_and_values(x, self._weights, form)):
             for name, part in zip(("keys", "values"), side.padded(memory, 2, form.heads), strict=True):
                 state[f"source_{name}{n}"] = part.contiguous()
-                state[f"{name}{n}"] = part.new_zeros(count, form.heads, steps * beam, part.shape[3])
+                state[f"{name}{n}"] = part.new_zeros(count, form.heads, entries, part.shape[3])
         return state
+
+    def length_axis(self, name: str) -> int | None:
+        if name == "source_mask":
+            return 3
+        return 2 if name == "ancestors" or "keys" in name or "values" in name else None
 
     def logits(self, state: Tensors, horizon: int) -> Tensor:
         form, (count, beam), device = self._form, state["tokens"].shape, self._table.device
