@@ -7,7 +7,11 @@
 #include "datasets/audio/manifest.h"
 #include "datasets/image/sources.h"
 #include "datasets/image/voc_annotation.h"
+#include "datasets/questions/cbt.h"
+#include "datasets/questions/glove.h"
+#include "datasets/questions/squad.h"
 #include "datasets/text/pair_reader.h"
+#include "datasets/text/running_text.h"
 #include "datasets/text/vocabulary.h"
 #include "datasets/text/words.h"
 #include "engine/core/error.h"
@@ -40,6 +44,18 @@ void read_pairs(const Path& file) {
   });
 }
 
+template <Questions (*Read)(const Path&, Vocabulary&)>
+void read_with_lexicon(const Path& file) {
+  Vocabulary lexicon;
+  Read(file, lexicon);
+}
+
+std::string cbt_question() {
+  std::string text;
+  for (int line = 1; line <= 20; ++line) text += fmt::format("{} a B\n", line);
+  return text + "21 XXXXX ran\tB\t\ta|B\n";
+}
+
 const std::vector<Parser> kParsers{
     {"weights.safetensors",
      [](const Path& file) {
@@ -69,6 +85,19 @@ const std::vector<Parser> kParsers{
      [](const Path& file) { read_shape_list(file); },
      {"m,n,k,a_t,b_t\n1e+2,2.0,3,0,true\n", "hidden;batch;timesteps;cell\n4;2;3;lstm\n",
       "w,h,c,n,k,filter_w,filter_h,pad_w,pad_h,wstride,hstride\n8,8,1,1,1,3,3,1,1,2,2\n"}},
+    {"cbt.txt", read_with_lexicon<read_cbt>, {cbt_question()}},
+    {"squad.json",
+     read_with_lexicon<read_squad>,
+     {R"({"data":[{"paragraphs":[{"context":"\u00c9t\u00e9 is hot.","qas":[{"id":"1","question":"What?",)"
+      R"("answers":[{"text":"hot","answer_start":7}]}]}]}]})"}},
+    {"glove.txt",
+     [](const Path& file) {
+       Vocabulary wanted;
+       wanted.add("the");
+       read_glove(file, 2, wanted);
+     },
+     {"2 2\nThe 0.5 -1e-2\n. . 1 2\n"}},
+    {"wiki.tokens", [](const Path& file) { read_running_text(file, {}); }, {" = A = \n\n b <unk> c\nd e\n"}},
 };
 
 }  // namespace
