@@ -26,7 +26,7 @@ Question question_of(const Words& fields, Document document, Vocabulary& lexicon
           "{}: expected the query, then the answer, then the candidates with | between them", reader.place());
   const std::string_view answer = fields[fields.size() - 2];
   Question question{.answers = {std::string(answer)}};
-  add_words({fields[1].data(), answer.data()}, question.query, lexicon);
+  add_words({fields[1].begin(), answer.begin()}, question.query, lexicon);
   require(std::ssize(document.words) <= kMostDocumentWords && std::ssize(question.query) <= kMostQueryWords,
           "{}: a document may have {} words, and a query {}", reader.place(), kMostDocumentWords,
           kMostQueryWords);
