@@ -5,9 +5,13 @@
 namespace tally::test {
 namespace {
 
-/// Its last maps are 2x2, so the adaptive pooling has bins of one pixel and of two.
+/// Its last maps are 2x2 or 3x3, so the adaptive pooling has bins of one pixel and of two.
 TEST_P(AgainstPytorch, Vgg16) {
-  expect_match({.model = "vgg16", .settings = {"width=4", "image_size=64", "classes=7"}, .batch_size = 2});
+  // In fp32 one flipped ReLU is a miss, so it gets few. In bf16 many flip, and must average out.
+  const bool fp32 = std::get<1>(GetParam()) == "fp32";
+  expect_match({.model = "vgg16",
+                .settings = {"width=4", fp32 ? "image_size=64" : "image_size=96", "classes=7"},
+                .batch_size = fp32 ? 2 : 4});
 }
 
 TEST(Vgg16, HasTorchvisionsParameterCount) {
