@@ -94,11 +94,12 @@ std::vector<int64_t> chunk_lengths(int64_t rows, Tensor projection, const Device
   constexpr int64_t kRowMultiple = 16;
   // Past this many the logits are a small part of the step's memory, and planning would only take longer.
   constexpr int64_t kMostChunks = 64;
-  // Every chunk reads the projection twice and adds to its gradient, so smaller chunks would only add
-  // traffic.
-  const int64_t most_bytes = std::max(traits.logits_chunk_bytes, projection.type().bytes());
-  const int64_t bytes_a_row = projection.dim(0) * size_of(projection.dtype());
-  const int64_t chunks = std::min(kMostChunks, ceil_div(rows * bytes_a_row, most_bytes));
+  // Every chunk reads the projection twice and adds to its gradient, so chunks much smaller than it would
+  // only add traffic.
+  const int64_t bytes = rows * projection.dim(0) * size_of(projection.dtype());
+  const int64_t projections = (bytes + projection.type().bytes() / 2) / projection.type().bytes();
+  const int64_t chunks =
+      std::clamp<int64_t>(std::min(ceil_div(bytes, traits.logits_chunk_bytes), projections), 1, kMostChunks);
   const int64_t length = round_up(ceil_div(rows, chunks), kRowMultiple);
   std::vector<int64_t> lengths;
   for (int64_t left = rows; left > 0; left -= length) lengths.push_back(std::min(left, length));

@@ -112,28 +112,50 @@ struct Stripes {
   static constexpr int64_t kLeftStep = kStripeWidth, kPanelWidth = kStripeWidth;
 };
 
-/// Adds kDepthMultiple words of depth to a tile.
-template <class Form, size_t kSums>
-HWY_INLINE void add_products(Floats (&sums)[kSums], const Word* left, int64_t left_stride, const Word* right,
-                             int64_t panel_stride) {
+/// The first kUsed vectors of each row of the tile at `column`.
+template <class Form, int kUsed, size_t kSums>
+HWY_INLINE void sum_tile(Floats (&sums)[kSums], const Strip& strip, int64_t column, Prefetcher& prefetcher) {
   constexpr int64_t kPanel = Form::kPanelWidth;
+#pragma GCC unroll 24
+  for (Floats& sum : sums) sum = Floats(0.0F);
+  const int64_t row_stride = Form::kLeftStep == 1 ? strip.left_stride : 1, panel_stride = strip.panel_stride;
+  const Word* left = strip.left;
+  const Word* right = strip.right + column / kPanel * panel_stride + column % kPanel;
+  for (int64_t at = 0; at < strip.depth; at += kDepthMultiple) {
+    prefetcher.step();
 #pragma GCC unroll 4
-  for (int step = 0; step < kDepthMultiple; ++step) {
-    Floats across[kVectors];
+    for (int step = 0; step < kDepthMultiple; ++step, left += Form::kLeftStep, right += kPanel) {
+      Floats across[kUsed];
 #pragma GCC unroll 4
-    for (int vector = 0; vector < kVectors; ++vector)
-      across[vector] =
-          load(right + vector * kLanes / kPanel * panel_stride + step * kPanel + vector * kLanes % kPanel);
+      for (int vector = 0; vector < kUsed; ++vector)
+        across[vector] = load(right + vector * kLanes / kPanel * panel_stride + vector * kLanes % kPanel);
 #pragma GCC unroll 6
-    for (int row = 0; row < int{kSums} / kVectors; ++row) {
-      const Floats down(left[row * (Form::kLeftStep == 1 ? left_stride : 1) + step * Form::kLeftStep]);
+      for (int row = 0; row < int{kSums} / kUsed; ++row) {
+        const Floats down(left[row * row_stride]);
 #pragma GCC unroll 4
-      for (int vector = 0; vector < kVectors; ++vector) {
-        Floats& sum = sums[row * kVectors + vector];
-        sum = accumulate<Form::kGroup>(down, across[vector], sum);
+        for (int vector = 0; vector < kUsed; ++vector) {
+          Floats& sum = sums[row * kUsed + vector];
+          sum = accumulate<Form::kGroup>(down, across[vector], sum);
+        }
       }
     }
   }
+}
+
+/// A strip's last tile, with no more vectors than its columns reach.
+template <class Form, int kRows, int kUsed = kVectors>
+HWY_NOINLINE void multiply_narrow_tile(const Strip& strip, int64_t column, Prefetcher prefetcher) {
+  if constexpr (kUsed > 1) {
+    if (strip.columns - column <= (kUsed - 1) * kLanes)
+      return multiply_narrow_tile<Form, kRows, kUsed - 1>(strip, column, prefetcher);
+  }
+  Floats sums[kRows * kUsed];
+  sum_tile<Form, kUsed>(sums, strip, column, prefetcher);
+  float whole[kRows * kWidth];
+#pragma GCC unroll 24
+  for (int index = 0; index < kRows * kUsed; ++index)
+    store(sums[index], whole + index / kUsed * kWidth + index % kUsed * kLanes);
+  finish_narrow_tile(strip, column, whole);
 }
 
 template <class Form, int kRows>
@@ -143,29 +165,16 @@ void multiply_rows(const Strip& strip) {
     prefetch_tile(strip.result, kRows, column);
     if (strip.addend.data != nullptr && strip.addend.data != strip.result.data)
       prefetch_tile(strip.addend, kRows, column);
+    if (column + kWidth > strip.columns) return multiply_narrow_tile<Form, kRows>(strip, column, prefetcher);
 
     Floats sums[kRows * kVectors];
-#pragma GCC unroll 24
-    for (Floats& sum : sums) sum = Floats(0.0F);
-    const Word* right =
-        strip.right + column / Form::kPanelWidth * strip.panel_stride + column % Form::kPanelWidth;
-    for (int64_t at = 0; at < strip.depth; at += kDepthMultiple) {
-      prefetcher.step();
-      add_products<Form>(sums, strip.left + at * Form::kLeftStep, strip.left_stride,
-                         right + at * Form::kPanelWidth, strip.panel_stride);
-    }
-
-    const auto save = [](Floats sum, auto* address) TALLY_INLINE { store(sum, address); };
-    if (column + kWidth > strip.columns) {
-      float whole[kRows * kWidth];
-      visit_as<float>(sums, {whole, DType::f32, kWidth}, 0, save);
-      return finish_narrow_tile(strip, column, whole);
-    }
+    sum_tile<Form, kVectors>(sums, strip, column, prefetcher);
     if (strip.addend.data != nullptr) {
       visit_tile(sums, strip.addend, column,
                  [](Floats& sum, auto* address) TALLY_INLINE { sum = sum + load(address); });
     }
-    visit_tile(sums, strip.result, column, save);
+    visit_tile(sums, strip.result, column,
+               [](Floats sum, auto* address) TALLY_INLINE { store(sum, address); });
   }
 }
 
