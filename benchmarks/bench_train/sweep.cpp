@@ -182,9 +182,10 @@ class Sweep final : public CommandState {
     if (slurm_) return write_script(all);
     if (task_ != "train" && !sweep_.time_limit) sweep_.time_limit = kUsualLimit;
     const int failures = run_sweep(all, sweep_);
-    fmt::print("{} cases, of which {} failed, are in {}; see them with: bench_train report {}\n", all.size(),
+    const int64_t measured = std::ranges::count(all, false, &SweepCase::only_tunes);
+    fmt::print("{} cases, of which {} failed, are in {}; see them with: bench_train report {}\n", measured,
                failures, (sweep_.out / "results.csv").string(), sweep_.out.string());
-    require(failures < std::ssize(all), "every case failed");
+    require(failures < measured, "every case failed");
     return 0;
   }
 

@@ -108,6 +108,13 @@ TEST_F(Sweep, ScalesWeaklyAndStronglyAndWritesAScriptForSlurm) {
                              HasSubstr(R"('it'\''s $HOME')"), testing::Not(HasSubstr("job.sh"))));
 }
 
+TEST_F(Sweep, KeepsNoResultOfARunThatOnlyTunes) {
+  const Words suite = sweep + Words{"--suite", "pytorch", "--quick", "--model", "a3c"};
+  EXPECT_THAT(succeed(suite, {"TALLY_BASELINE_MODES=eager"}).out, HasSubstr("2 cases, of which 0 failed"));
+  EXPECT_THAT(column("status"), ElementsAre("ok", "ok"));
+  EXPECT_THAT(succeed(suite).err, HasSubstr("3 of 3 cases have results already"));
+}
+
 TEST(Suite, HasEachCaseOfTallysInPytorchToo) {
   std::map<Words, int> frameworks;
   std::set<std::string> in_jax;

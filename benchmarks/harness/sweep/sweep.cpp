@@ -138,10 +138,16 @@ int run_sweep(const std::vector<SweepCase>& cases, const SweepOptions& options) 
   const auto is_good = [&](const SweepCase& one) {
     return results.at(one.name(options.shared)).at("status") == "ok";
   };
-  std::vector<SweepCase> wanted = cases;
-  std::erase_if(wanted, [&](const SweepCase& one) {
-    return results.contains(one.name(options.shared)) && (is_good(one) || !options.retry_failed);
-  });
+  std::vector<SweepCase> wanted;
+  // Tuning leaves no result, which a report would take for a measurement. It runs when a case after it does.
+  for (const SweepCase* tuning = nullptr; const SweepCase& one : cases) {
+    if (one.only_tunes) {
+      tuning = &one;
+    } else if (!results.contains(one.name(options.shared)) || (options.retry_failed && !is_good(one))) {
+      if (tuning != nullptr) wanted.push_back(*std::exchange(tuning, nullptr));
+      wanted.push_back(one);
+    }
+  }
   if (wanted.size() < cases.size())
     fmt::print(stderr, "{} of {} cases have results already\n", cases.size() - wanted.size(), cases.size());
 
@@ -155,8 +161,10 @@ int run_sweep(const std::vector<SweepCase>& cases, const SweepOptions& options) 
       const std::string name = one.name(options.shared);
       const Stopwatch running;
       const Json result = run_case(one, name, options);
-      write_text(options.out / (name + ".json"), to_text(result));
-      keep(name, result);
+      if (!one.only_tunes) {
+        write_text(options.out / (name + ".json"), to_text(result));
+        keep(name, result);
+      }
       time_left.note(one.task, running.seconds());
       fmt::print(stderr, "[{}/{}, {}] {}: {}\n", ++done, cases.size(), time_left.text(),
                  name.substr(0, name.rfind('_')), headline(result));
@@ -174,7 +182,8 @@ int run_sweep(const std::vector<SweepCase>& cases, const SweepOptions& options) 
     if (!one.only_tunes) compared.push_back(results.at(one.name(options.shared)));
   }
   fmt::print("{}", format_side_by_side(compared));
-  return static_cast<int>(std::ranges::count_if(cases, std::not_fn(is_good)));
+  return static_cast<int>(
+      std::ranges::count_if(compared, [](const Json& result) { return result.at("status") != "ok"; }));
 }
 
 std::string slurm_script(const std::vector<SweepCase>& cases, const Words& command, bool on_gpu) {
